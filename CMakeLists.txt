@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.20)
+project(snug VERSION 0.1.0 LANGUAGES C)
+
+option(SNUG_TESTS "Build the unit tests and test drivers" OFF)
+option(SNUG_WERROR "Treat warnings as errors" OFF)
+set(SNUG_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# A compiler that fuses a * b + c in one loop and not in another would break bit-identity.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE SNUG_VERSION="${PROJECT_VERSION}")
+if(SNUG_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SNUG_SANITIZE)
+  add_compile_options(-fsanitize=${SNUG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SNUG_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(library jansson libcurl libmicrohttpd libpcre2-8 libutf8proc hwloc nettle)
+  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+endforeach()
+
+# Each folder of src/ is a library that links only the layers below it.
+function(snug_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  if(NOT sources)
+    add_library(snug_${name} INTERFACE)
+    target_link_libraries(snug_${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(snug_${name} STATIC ${sources})
+  target_include_directories(snug_${name} PUBLIC src)
+  target_link_libraries(snug_${name} PUBLIC ${ARGN})
+endfunction()
+
+snug_layer(base PkgConfig::jansson Threads::Threads m)
+snug_layer(checkpoint snug_base PkgConfig::libcurl PkgConfig::nettle)
+snug_layer(backend snug_base)
+snug_layer(model snug_backend snug_checkpoint)
+snug_layer(text snug_base PkgConfig::libpcre2-8 PkgConfig::libutf8proc)
+snug_layer(engine snug_model snug_text)
+snug_layer(plan snug_engine PkgConfig::hwloc)
+snug_layer(server snug_plan PkgConfig::libmicrohttpd)
+snug_layer(cli snug_server)
+
+# Only these files may use wider instructions; the CPU is asked before any of them runs.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(src/backend/cpu/kernels_avx2.c PROPERTIES
+    COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(src/backend/cpu/kernels_avx512.c PROPERTIES
+    COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mfma")
+endif()
+
+if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
+add_executable(snug src/cli/main.c)
+target_link_libraries(snug PRIVATE snug_cli)
+install(TARGETS snug)
+endif()
+
+if(SNUG_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,37 @@
+/* server.h: the HTTP server. The port opens first, and /health reports the load until it is ready.
+ */
+#ifndef SNUG_SERVER_SERVER_H
+#define SNUG_SERVER_SERVER_H
+
+#include "engine/request_memory.h"
+#include "engine/served_model.h"
+
+typedef struct Server Server;
+
+typedef struct ServerOptions {
+    const char *host;
+    uint16_t port;       /* 0 lets the system choose. */
+    const char *api_key; /* NULL for none. */
+} ServerOptions;
+
+/* All of it outlives the server. */
+typedef struct Service {
+    const ServedModel *model;
+    RequestMemory memory;
+    Text plan_json;
+} Service;
+
+Server *server_start(const ServerOptions *options, Error *err);
+
+/* "http://127.0.0.1:8000", with the port that was really bound. */
+const char *server_url(const Server *server);
+
+/* A Progress callback, with the server as its context. */
+void server_report_progress(void *server, const char *label, uint64_t done, uint64_t total);
+
+bool server_ready(Server *server, const Service *service, Error *err);
+
+/* Stop the engine first, so that every request has been released. */
+void server_stop(Server *server);
+
+#endif

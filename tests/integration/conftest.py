@@ -1,0 +1,23 @@
+import functools
+
+import pytest
+import tiny_models
+from harness import REAL_MODEL, snug
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of one of tiny_models.CONFIGS. Copy it before changing it."""
+
+    @functools.cache
+    def folder(name="llama"):
+        return tiny_models.write_model(tmp_path_factory.mktemp(name), tiny_models.CONFIGS[name])
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    pulled = snug("pull", REAL_MODEL)
+    assert pulled.returncode == 0, pulled.stderr
+    return pulled.stdout.strip()

@@ -1,0 +1,98 @@
+"""Runs the built programs as a user would."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SNUG_BUILD", ROOT / "build"))
+SNUG = BUILD / "snug"
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MIB = 1 << 20
+
+
+def driver(name):
+    return BUILD / "tests" / name
+
+
+def shared(name):
+    """A path in the folder of others' test data beside the checkout, where there is one."""
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"needs ../shared/{name}, which is not part of the project")
+    return path
+
+
+def snug(*args, env=None, **options):
+    return subprocess.run(
+        [SNUG, *map(str, args)],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=600,
+        **options,
+    )
+
+
+def plan(*args, **options):
+    return json.loads(snug("plan", *args, "--json", **options).stdout)
+
+
+class Server:
+    """`snug serve` on a free loopback port. Leaving the block checks that it stops cleanly."""
+
+    def __init__(self, *args, env=None, wait=True, **options):
+        self.log_file = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [SNUG, "serve", "--port", "0", *map(str, args)],
+            env=os.environ | (env or {}),
+            stdout=self.log_file,
+            stderr=self.log_file,
+            **options,
+        )
+        self.url = self.wait_for(lambda: re.search(r"http://\S+:\d+", self.log)).group()
+        self.port = int(self.url.rsplit(":", 1)[1])
+        self.http = httpx.Client(base_url=self.url, timeout=300, trust_env=False)
+        if wait:
+            self.wait_for(lambda: self.http.get("/health").status_code == 200)
+
+    @property
+    def log(self):
+        return Path(self.log_file.name).read_text(errors="replace")
+
+    def wait_for(self, condition, seconds=300):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            assert self.process.poll() is None, f"the server exited:\n{self.log}"
+            if result := condition():
+                return result
+            time.sleep(0.01)
+        self.process.kill()
+        raise AssertionError(f"timed out waiting for the server:\n{self.log}")
+
+    def post(self, path, **body):
+        response = self.http.post(path, json=body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def complete(self, prompt, **settings):
+        return self.post("/v1/completions", prompt=prompt, **settings)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        self.http.close()
+        self.process.terminate()
+        try:
+            status = self.process.wait(60)
+        finally:
+            self.process.kill()
+        assert failure or status == 0, f"exit status {status}:\n{self.log}"
