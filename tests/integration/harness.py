@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -59,7 +59,7 @@ class Server:
         )
         self.url = self.wait_for(lambda: re.search(r"http://\S+:\d+", self.log)).group()
         self.port = int(self.url.rsplit(":", 1)[1])
-        self.http = httpx.Client(base_url=self.url, timeout=300, trust_env=False)
+        self.http = httpx2.Client(base_url=self.url, timeout=300, trust_env=False)
         if wait:
             self.wait_for(lambda: self.http.get("/health").status_code == 200)
 
