@@ -1,0 +1,23 @@
+/* model_files.h: which files make up a model in the layout of transformers, and reading them. */
+#ifndef SNUG_CHECKPOINT_MODEL_FILES_H
+#define SNUG_CHECKPOINT_MODEL_FILES_H
+
+#include "checkpoint/source.h"
+#include "checkpoint/tensor_table.h"
+
+/* Zero it to begin. */
+typedef struct ModelFiles {
+    json_t *config;
+    TensorTable table;
+    bool has_index;
+} ModelFiles;
+
+/* Reads the config and the tensor headers. Free `files` after a failure too. */
+bool model_files_read(ModelFiles *files, Source *source, Error *err);
+
+/* Brings to the source's folder what serving needs, and nothing else. */
+bool model_files_fetch(const ModelFiles *files, Source *source, Progress progress, Error *err);
+
+void model_files_free(ModelFiles *files);
+
+#endif

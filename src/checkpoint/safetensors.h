@@ -1,0 +1,18 @@
+/* safetensors.h: the format, as bytes in memory. Messages leave the file's name to the caller. */
+#ifndef SNUG_CHECKPOINT_SAFETENSORS_H
+#define SNUG_CHECKPOINT_SAFETENSORS_H
+
+#include "checkpoint/source.h"
+#include "checkpoint/tensor_table.h"
+
+/* The `measure` of a HeadReader. */
+size_t safetensors_measure(Text start);
+
+/* Adds the tensors of file number `file`, once they are seen to fill its `size` exactly. */
+bool safetensors_parse(Text head, uint64_t size, uint32_t file, TensorTable *table, Error *err);
+
+/* Adds the shards that model.safetensors.index.json names: sorted, and each once.
+ * Nothing else in an index is believed, as the shards' own headers say it better. */
+bool safetensors_parse_index(Text index, NameList *shards, Error *err);
+
+#endif
