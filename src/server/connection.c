@@ -1,0 +1,303 @@
+#include "server/connection.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "base/os.h"
+
+/* A client that is cut off in mid-upload sees a reset and not the refusal, so a refused body is
+ * read and thrown away, up to this size. */
+#define DISCARDED_BYTES_MAX (64 * MIB)
+
+#define FAIR_BYTES_PER_SECOND (64.0 * KIB)
+#define RETRY_AFTER_SECONDS "1"
+
+/* libmicrohttpd allocates this for an answer, and uses it only for clients of HTTP/1.0. */
+#define ANSWER_BLOCK_BYTES KIB
+
+static void credit(Connection *connection, size_t bytes) {
+    double earned = connection->kept_up_until + (double)bytes / FAIR_BYTES_PER_SECOND;
+    connection->kept_up_until = fmin(earned, os_seconds());
+}
+
+static void enter(Connection *connection, ConnectionState state) {
+    connection->state = state;
+    connection->kept_up_until = os_seconds();
+}
+
+static void suspend(Connection *connection) {
+    connection->is_suspended = true;
+    MHD_suspend_connection(connection->handle);
+}
+
+static void resume(Connection *connection) {
+    if (!connection->is_suspended) return;
+
+    connection->is_suspended = false;
+    connection->has_unread_input = false;
+    connection->kept_up_until = os_seconds();
+    MHD_resume_connection(connection->handle);
+}
+
+static void leave_job(Exchange *exchange) {
+    Job *job = exchange->job;
+    if (!job) return;
+
+    if (job->state == JOB_RUNNING) exchange->totals = reply_totals(job->reply);
+    job_leave(job);
+    exchange->job = NULL;
+}
+
+void connection_refuse(Connection *connection) {
+    CHECK(connection->state != CONNECTION_SENDING);
+    connection->exchange.is_refused = true;
+    leave_job(&connection->exchange);
+    resume(connection);
+}
+
+void connection_drop(Connection *connection) {
+    connection->is_dropped = true;
+    leave_job(&connection->exchange);
+    resume(connection);
+    (void)shutdown(connection->socket, SHUT_RDWR);
+}
+
+static bool send_response(Connection *connection, HttpStatus status, const char *content_type,
+                          struct MHD_Response *response) {
+    if (!response) return false;
+    MHD_add_response_header(response, "Content-Type", content_type);
+    MHD_add_response_header(response, "Cache-Control", "no-store");
+
+    if (status == HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    if (status == HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, "Allow", route_methods(connection->exchange.route));
+    if (status == HTTP_TOO_MANY_REQUESTS || status == HTTP_SERVICE_UNAVAILABLE)
+        MHD_add_response_header(response, "Retry-After", RETRY_AFTER_SECONDS);
+
+    /* The connection is needed for telling the next client the same. */
+    if (status == HTTP_TOO_MANY_REQUESTS) MHD_add_response_header(response, "Connection", "close");
+
+    enter(connection, CONNECTION_SENDING);
+    connection->exchange.status = status;
+
+    bool is_queued = MHD_queue_response(connection->handle, status, response) == MHD_YES;
+    MHD_destroy_response(response);
+    return is_queued;
+}
+
+/* The route's page, or the refusal. */
+static bool send_page(Connection *connection, const char *path) {
+    const Exchange *exchange = &connection->exchange;
+    char storage[PIECE_BYTES_MAX];
+    Buffer buffer = buffer_over(storage, sizeof storage);
+    Page page = {.status = HTTP_OK, .json.out = &buffer};
+
+    if (exchange->is_refused)
+        page_refuse(&page, &exchange->refusal);
+    else
+        exchange->route->write_page(connection->site, path + strlen(exchange->route->path), &page);
+    CHECK(!buffer.overflowed);
+
+    Text text = page.lasting.data ? page.lasting : buffer_text(&buffer);
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        text.length, (void *)text.data,
+        page.lasting.data ? MHD_RESPMEM_PERSISTENT : MHD_RESPMEM_MUST_COPY);
+    return send_response(connection, page.status, "application/json", response);
+}
+
+static ssize_t read_reply(void *context, uint64_t position, char *out, size_t capacity) {
+    (void)position;
+    Connection *connection = context;
+    if (connection->is_dropped) return MHD_CONTENT_READER_END_WITH_ERROR;
+
+    size_t length;
+    WriteStatus status = reply_read(connection->exchange.job->reply, out, capacity, &length);
+    if (status == WRITE_END) return MHD_CONTENT_READER_END_OF_STREAM;
+    if (status == WRITE_WAIT) suspend(connection);
+
+    credit(connection, length);
+    return (ssize_t)length;
+}
+
+static bool send_reply(Connection *connection, const Reply *reply) {
+    struct MHD_Response *response = MHD_create_response_from_callback(
+        MHD_SIZE_UNKNOWN, ANSWER_BLOCK_BYTES, read_reply, connection, NULL);
+
+    const char *type = reply_streams(reply) ? "text/event-stream" : "application/json";
+    return send_response(connection, HTTP_OK, type, response);
+}
+
+static const char *header(const Connection *connection, const char *name) {
+    return MHD_lookup_connection_value(connection->handle, MHD_HEADER_KIND, name);
+}
+
+/* 0 for a body in chunks. libmicrohttpd has checked the number. */
+static size_t declared_length(const Connection *connection) {
+    const char *length = header(connection, "Content-Length");
+    if (!length || header(connection, "Transfer-Encoding")) return 0;
+    return strtoull(length, NULL, 10);
+}
+
+static bool refuse_size(Connection *connection) {
+    return refuse(&connection->exchange.refusal, HTTP_CONTENT_TOO_LARGE, "body_too_large",
+                  "the body is larger than the %s bytes that the plan allows; send less, "
+                  "or serve with a larger --max-model-len",
+                  count_text(connection->queue->service->memory.body_bytes_max).text);
+}
+
+static bool expect_body(Connection *connection) {
+    Exchange *exchange = &connection->exchange;
+
+    const char *encoding = header(connection, "Content-Encoding");
+    if (encoding && strcasecmp(encoding, "identity") != 0)
+        return refuse(&exchange->refusal, HTTP_UNSUPPORTED_MEDIA_TYPE, "unsupported_encoding",
+                      "Content-Encoding '%.40s' is not supported; send the body uncompressed",
+                      encoding);
+
+    size_t limit = connection->queue->service->memory.body_bytes_max;
+    size_t declared = declared_length(connection);
+    exchange->body_bytes_max = declared > 0 ? declared : limit;
+    return declared <= limit || refuse_size(connection);
+}
+
+bool connection_take_head(Connection *connection, const char *method, const char *path) {
+    Exchange *exchange = &connection->exchange;
+    *exchange = (Exchange){.began_at = os_seconds()};
+    snprintf(exchange->summary, sizeof exchange->summary, "%.10s %.80s", method, path);
+    enter(connection, CONNECTION_RECEIVING);
+
+    Visit visit = {
+        .method = method,
+        .path = path,
+        .authorization = header(connection, "Authorization"),
+        .x_api_key = header(connection, "x-api-key"),
+    };
+    if (site_admit(connection->site, &visit, &exchange->route, &exchange->refusal) &&
+        (!exchange->route->api || expect_body(connection)))
+        return true;
+
+    connection_refuse(connection);
+    if (header(connection, "Expect") || declared_length(connection) > DISCARDED_BYTES_MAX)
+        return send_page(connection, path);
+    return true;
+}
+
+/* Put off until the body's first byte, so that a client that sends none holds nothing. */
+static void join_queue(Connection *connection) {
+    Exchange *exchange = &connection->exchange;
+    exchange->job = queue_admit(connection->queue, exchange->route->api, exchange->body_bytes_max,
+                                &exchange->refusal);
+    connection->kept_up_until = os_seconds();
+    if (exchange->job) return;
+
+    (void)refuse(&exchange->refusal, HTTP_TOO_MANY_REQUESTS, "queue_full",
+                 "the server already holds %d requests; try again shortly", JOBS_MAX);
+    connection_refuse(connection);
+}
+
+bool connection_take_body(Connection *connection, const char *data, size_t *length) {
+    Exchange *exchange = &connection->exchange;
+    if (!exchange->job && !exchange->is_refused && exchange->route->api) join_queue(connection);
+
+    if (exchange->job && exchange->job->state == JOB_NEEDS_BODY_ROOM) {
+        suspend(connection);
+        return true;
+    }
+
+    if (!exchange->job) {
+        exchange->discarded_bytes += *length;
+    } else if (!job_upload(exchange->job, (Text){data, *length})) {
+        (void)refuse_size(connection);
+        connection_refuse(connection);
+    }
+
+    credit(connection, *length);
+    *length = 0;
+    return exchange->discarded_bytes <= DISCARDED_BYTES_MAX;
+}
+
+/* An answer that is not streamed waits for its end, which decides its status. */
+static bool can_answer(const Job *job) {
+    if (job->state != JOB_RUNNING) return job->state == JOB_REFUSED;
+    return reply_streams(job->reply) || reply_is_released(job->reply);
+}
+
+static void end_upload(Connection *connection) {
+    Exchange *exchange = &connection->exchange;
+    enter(connection, CONNECTION_RECEIVED);
+
+    if (exchange->job) {
+        job_end_upload(exchange->job);
+    } else if (!exchange->is_refused && exchange->route->api) {
+        (void)refuse(&exchange->refusal, HTTP_BAD_REQUEST, NULL,
+                     "the body is empty; send a JSON object");
+        connection_refuse(connection);
+    }
+}
+
+bool connection_answer(Connection *connection, const char *path) {
+    if (connection->state == CONNECTION_RECEIVING) end_upload(connection);
+
+    const Job *job = connection->exchange.job;
+    if (!job) return send_page(connection, path);
+
+    if (!can_answer(job)) {
+        suspend(connection);
+        return true;
+    }
+
+    if (job->state == JOB_RUNNING) {
+        if (!reply_was_cancelled(job->reply)) return send_reply(connection, job->reply);
+        (void)refuse_as_stopping(&connection->exchange.refusal);
+    }
+
+    connection_refuse(connection);
+    return send_page(connection, path);
+}
+
+static bool wait_is_over(const Connection *connection) {
+    const Job *job = connection->exchange.job;
+
+    switch (connection->state) {
+    case CONNECTION_RECEIVING: return job->state == JOB_UPLOADING;
+    case CONNECTION_RECEIVED: return can_answer(job);
+    default: return reply_take_news(job->reply);
+    }
+}
+
+bool connection_wake(Connection *connection) {
+    if (!connection->is_suspended || !wait_is_over(connection)) return false;
+
+    resume(connection);
+    return true;
+}
+
+static void log_exchange(const Exchange *exchange, bool is_complete) {
+    char storage[256];
+    Buffer line = buffer_over(storage, sizeof storage);
+
+    buffer_add_string(&line, exchange->summary);
+    if (exchange->status) buffer_format(&line, " %d", exchange->status);
+    if (exchange->is_refused && exchange->refusal.code)
+        buffer_format(&line, " %s", exchange->refusal.code);
+    if (!is_complete) buffer_add_string(&line, " disconnected");
+
+    buffer_format(&line, ", %.3f s", os_seconds() - exchange->began_at);
+    if (exchange->totals.prompt_tokens > 0)
+        buffer_format(&line, ", %zu prompt tokens, %zu generated", exchange->totals.prompt_tokens,
+                      exchange->totals.generated_tokens);
+    log_info("%s", line.data);
+}
+
+void connection_end_exchange(Connection *connection, bool is_complete) {
+    Exchange *exchange = &connection->exchange;
+    leave_job(exchange);
+    enter(connection, CONNECTION_IDLE);
+
+    if (!exchange->route || !exchange->route->is_probe) log_exchange(exchange, is_complete);
+}

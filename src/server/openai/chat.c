@@ -1,0 +1,94 @@
+/* chat.c: /v1/chat/completions. */
+#include "server/openai/conversation.h"
+#include "server/openai/openai.h"
+#include "server/openai/passes.h"
+#include "server/openai/settings.h"
+
+static bool begin_message(const Span *span, JsonWriter *json) {
+    json_begin_object(json, span->options->streams ? "delta" : "message");
+    if (span->is_first) json_put_string(json, "role", "assistant");
+    json_begin_string(json, "content");
+    return true;
+}
+
+static void end_message(const Span *span, JsonWriter *json) {
+    (void)span;
+    json_end_string(json);
+    json_end_object(json);
+}
+
+static bool begin_logprobs(const Span *span, JsonWriter *json) {
+    return pass_begin_logprobs(span, "content", json);
+}
+
+/* Leaves the object open. */
+static void begin_scored_token(const Span *span, TokenScore score, JsonWriter *json) {
+    TokenName name;
+    json_begin_object(json, NULL);
+    json_put_text(json, "token", pass_token_name(span, score.token, &name));
+    pass_put_logprob(json, "logprob", score.value);
+
+    Text bytes = tokenizer_bytes(span->options->model->tokenizer, score.token);
+    json_begin_array(json, "bytes");
+    for (size_t i = 0; i < bytes.length; i++) json_put_int(json, NULL, (uint8_t)bytes.data[i]);
+    json_end_array(json);
+}
+
+/* The token is one piece, and each alternative another. */
+static bool write_logprobs(const Span *span, const OutputEvent *event, uint32_t piece,
+                           JsonWriter *json) {
+    Logprobs logprobs;
+    CHECK(request_logprobs(span->request, event->position, &logprobs));
+
+    if (piece == 0) {
+        begin_scored_token(span, (TokenScore){event->token, logprobs.chosen}, json);
+        json_begin_array(json, "top_logprobs");
+    } else {
+        begin_scored_token(span, logprobs.top[piece - 1], json);
+        json_end_object(json);
+    }
+    if (piece < logprobs.top_count) return false;
+
+    json_end_array(json);
+    json_end_object(json);
+    return true;
+}
+
+static const Pass message_pass = {begin_message, pass_write_text, .end = end_message};
+static const Pass logprobs_pass = {begin_logprobs, write_logprobs, .end = pass_end_logprobs};
+
+static const AnswerFormat format = {
+    .id_prefix = "chatcmpl",
+    .object = "chat.completion",
+    .chunk_object = "chat.completion.chunk",
+    .document_passes = (const Pass *const[]){&prompt_ids_pass, NULL},
+    .choice_passes = (const Pass *const[]){&message_pass, &logprobs_pass, &token_ids_pass, NULL},
+};
+
+static bool read_logprobs(const json_t *body, RequestSpec *spec, Error *err) {
+    if (!json_read_bool(body, "logprobs", &spec->logprobs, err) ||
+        !json_read_u32(body, "top_logprobs", 0, TOP_LOGPROBS_MAX, &spec->top_logprobs, err))
+        return false;
+
+    if (spec->top_logprobs > 0 && !spec->logprobs)
+        return fail(err, "'top_logprobs' needs 'logprobs' to be true");
+    return true;
+}
+
+static bool read_chat(const Call *call, Draft *draft, Refusal *refusal) {
+    Error *err = &refusal->error;
+    if (json_is_true(json_member(call->body, "echo")))
+        return fail(err, "'echo' is not supported in chat; use /v1/completions");
+
+    Settings settings = {
+        .spec = {.max_tokens = UINT32_MAX, .starts_text = true},
+        .options.format = &format,
+    };
+    Tokens prompt;
+
+    return read_logprobs(call->body, &settings.spec, err) && settings_read(call, &settings, err) &&
+           conversation_tokenize(call, &prompt, err) &&
+           settings_draft(call, &settings, &prompt, 1, draft, refusal);
+}
+
+const Api openai_chat_api = {read_chat, answer_layout, answer_write};

@@ -1,0 +1,209 @@
+#include "server/openai/conversation.h"
+
+typedef struct Preparation {
+    const Call *call;
+    json_t *messages;
+    json_t *decoded; /* The same with tool arguments as objects, or NULL when there are none. */
+} Preparation;
+
+/* Templates test whether a key is there, and clients send back the nulls that they were given. */
+static void drop_nulls(json_t *object) {
+    void *next;
+    for (void *at = json_object_iter(object); at; at = next) {
+        next = json_object_iter_next(object, at);
+        if (json_is_null(json_object_iter_value(at)))
+            json_object_del(object, json_object_iter_key(at));
+    }
+}
+
+static bool prepare_role(json_t *message, Error *err) {
+    static const char *const roles[] = {"system", "user", "assistant", "tool"};
+    Text role = json_text(json_member(message, "role"));
+
+    /* Most templates drop a developer's message without a word. */
+    if (text_is(role, "developer")) {
+        json_object_set_new(message, "role", json_string("system"));
+        return true;
+    }
+
+    for (size_t i = 0; i < COUNT(roles); i++)
+        if (text_is(role, roles[i])) return true;
+    return fail(err, "'role' must be system, developer, user, assistant or tool, not '%.40s'",
+                role.data);
+}
+
+static bool read_part(const json_t *part, Text *text, Error *err) {
+    Text type = json_is_string(part) ? text_of("text") : json_text(json_member(part, "type"));
+    if (type.length == 0) return fail(err, "each part of 'content' needs a 'type'");
+
+    if (!text_is(type, "text") && !text_is(type, "refusal"))
+        return fail(err, "content of type '%.40s' is not supported; send only text", type.data);
+
+    const json_t *string = json_is_string(part) ? part : json_member(part, type.data);
+    if (!json_is_string(string))
+        return fail(err, "a part of type '%s' needs a string in '%s'", type.data, type.data);
+
+    *text = json_text(string);
+    return true;
+}
+
+static bool join_parts(const Call *call, const json_t *parts, Text *joined, Error *err) {
+    size_t count = json_array_size(parts);
+    size_t capacity = 1;
+    Text text;
+
+    for (size_t i = 0; i < count; i++) {
+        if (!read_part(json_array_get(parts, i), &text, err)) return false;
+        capacity += text.length + 1;
+    }
+
+    char *storage = call_take(call, capacity, 1, err);
+    if (!storage) return false;
+    Buffer out = buffer_over(storage, capacity);
+
+    for (size_t i = 0; i < count; i++) {
+        if (!read_part(json_array_get(parts, i), &text, err)) return false;
+        if (i > 0) buffer_add_char(&out, '\n');
+        buffer_add(&out, text);
+    }
+
+    *joined = buffer_text(&out);
+    return true;
+}
+
+/* Always a string, which is the one form that every template takes. */
+static bool prepare_content(const Call *call, json_t *message, Error *err) {
+    const json_t *content = json_member(message, "content");
+    if (json_is_string(content)) return true;
+
+    if (content && !json_is_array(content))
+        return fail(err, "'content' must be a string, an array of parts or null, not %s",
+                    json_kind(content));
+
+    Text text = text_of("");
+    if (content && !join_parts(call, content, &text, err)) return false;
+
+    json_object_set_new(message, "content", json_stringn_nocheck(text.data, text.length));
+    return true;
+}
+
+/* `list` is tools or tool calls. */
+static bool check_functions(const json_t *list, const char *name, Error *err) {
+    if (!json_is_array(list))
+        return fail(err, "'%s' must be an array, not %s", name, json_kind(list));
+
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *function = json_member(json_array_get(list, i), "function");
+        if (!json_is_string(json_member(function, "name")))
+            return fail(err, "item %zu of '%s' needs a 'function' with a 'name'", i, name);
+    }
+    return true;
+}
+
+static bool prepare_message(const Call *call, json_t *message, Error *err) {
+    if (!json_is_object(message))
+        return fail(err, "a message must be an object, not %s", json_kind(message));
+
+    drop_nulls(message);
+    if (!prepare_role(message, err) || !prepare_content(call, message, err)) return false;
+
+    const json_t *tool_calls = json_member(message, "tool_calls");
+    if (tool_calls && !check_functions(tool_calls, "tool_calls", err)) return false;
+    if (json_array_size(tool_calls) == 0) json_object_del(message, "tool_calls");
+    return true;
+}
+
+/* Arguments that are not a JSON object stay as the model wrote them. */
+static bool decode_arguments(const Call *call, json_t *function, Error *err) {
+    const json_t *arguments = json_member(function, "arguments");
+    if (arguments && !json_is_string(arguments)) return true;
+
+    Text text = json_text(arguments);
+    json_t *decoded = text.length == 0 ? json_object() : json_parse(text, call->workspace, err);
+    if (!decoded) return err->kind != ERROR_NO_ROOM;
+
+    if (json_is_object(decoded)) json_object_set_new(function, "arguments", decoded);
+    return true;
+}
+
+/* On the wire arguments are JSON in a string, which most templates would encode a second time. */
+static bool decode_tool_calls(Preparation *preparation, size_t index, Error *err) {
+    const json_t *original = json_array_get(preparation->messages, index);
+    if (!json_member(original, "tool_calls")) return true;
+
+    if (!preparation->decoded) preparation->decoded = json_copy(preparation->messages);
+    json_t *message = json_deep_copy(original);
+    json_array_set_new(preparation->decoded, index, message);
+
+    const json_t *tool_calls = json_member(message, "tool_calls");
+    for (size_t i = 0; i < json_array_size(tool_calls); i++) {
+        json_t *function = json_member(json_array_get(tool_calls, i), "function");
+        if (!decode_arguments(preparation->call, function, err)) return false;
+    }
+    return true;
+}
+
+static bool prepare_messages(void *context, Error *err) {
+    Preparation *preparation = context;
+    size_t count = json_array_size(preparation->messages);
+    if (count == 0) return fail(err, "'messages' must be an array of at least one message");
+
+    for (size_t i = 0; i < count; i++)
+        if (!prepare_message(preparation->call, json_array_get(preparation->messages, i), err) ||
+            !decode_tool_calls(preparation, i, err))
+            return fail_in(err, "in messages[%zu]", i);
+    return true;
+}
+
+static bool read_context(const json_t *body, Conversation *conversation, Error *err) {
+    const json_t *tools = json_member(body, "tools");
+    if (tools && !check_functions(tools, "tools", err)) return false;
+
+    bool may_call = !text_is(json_text(json_member(body, "tool_choice")), "none");
+    if (may_call && json_array_size(tools) > 0) conversation->tools = tools;
+
+    conversation->variables = json_member(body, "chat_template_kwargs");
+    if (conversation->variables && !json_is_object(conversation->variables))
+        return fail(err, "'chat_template_kwargs' must be an object, not %s",
+                    json_kind(conversation->variables));
+
+    conversation->add_generation_prompt = true;
+    return json_read_bool(body, "add_generation_prompt", &conversation->add_generation_prompt, err);
+}
+
+static bool render(const Preparation *preparation, Conversation *conversation, Text *text,
+                   Error *err) {
+    const ChatTemplate *template = preparation->call->model->chat_template;
+    Arena *workspace = preparation->call->workspace;
+    size_t mark = workspace->used;
+
+    conversation->messages = preparation->decoded ? preparation->decoded : preparation->messages;
+    if (chat_template_render(template, conversation, workspace, text, err)) return true;
+    if (!preparation->decoded || err->kind == ERROR_NO_ROOM) return false;
+
+    /* A few templates want the arguments as a string, and fail on an object. */
+    Error ignored;
+    workspace->used = mark;
+    conversation->messages = preparation->messages;
+    return chat_template_render(template, conversation, workspace, text, &ignored);
+}
+
+bool conversation_tokenize(const Call *call, Tokens *prompt, Error *err) {
+    const Tokenizer *tokenizer = call_tokenizer(call, "'messages'", err);
+    if (!tokenizer) return false;
+    if (!call->model->chat_template)
+        return fail(err, "this model has no chat template; serve it with --chat-template FILE, "
+                         "or send a 'prompt' to /v1/completions");
+
+    /* A template writes its own BOS. */
+    bool adds_special = false;
+    Conversation conversation = {0};
+    Preparation preparation = {.call = call, .messages = json_member(call->body, "messages")};
+    Text text;
+
+    return json_read_bool(call->body, "add_special_tokens", &adds_special, err) &&
+           read_context(call->body, &conversation, err) &&
+           json_with_arena(call->workspace, prepare_messages, &preparation, err) &&
+           render(&preparation, &conversation, &text, err) &&
+           tokenizer_encode(tokenizer, text, adds_special, call->workspace, prompt, err);
+}

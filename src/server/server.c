@@ -1,0 +1,107 @@
+#include "server/server.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/os.h"
+#include "server/http.h"
+#include "server/port.h"
+
+#define HTTP_STACK_BYTES (256 * KIB)
+
+struct Server {
+    Port port;
+    Waker waker;
+    Site site;
+    Queue queue;
+    Http http;
+    Service service;
+
+    pthread_t thread;
+    atomic_bool is_stopping;
+};
+
+static void *run_http(void *argument) {
+    Server *server = argument;
+
+    while (!atomic_load(&server->is_stopping)) http_turn(&server->http);
+    http_close(&server->http);
+    return NULL;
+}
+
+static bool start_http(Server *server, const ServerOptions *options, Error *err) {
+    if (!port_open(&server->port, options->host, options->port, err)) return false;
+
+    if (!http_open(&server->http, server->port.socket, &server->site, &server->queue,
+                   &server->waker, err)) {
+        close(server->port.socket);
+        return false;
+    }
+
+    if (os_thread_start(&server->thread, HTTP_STACK_BYTES, run_http, server, err)) return true;
+    http_close(&server->http);
+    return false;
+}
+
+static bool start_threads(Server *server, const ServerOptions *options, Error *err) {
+    if (!waker_open(&server->waker, err)) return false;
+
+    if (queue_start(&server->queue, &server->waker, err)) {
+        if (start_http(server, options, err)) return true;
+        queue_stop(&server->queue);
+    }
+    waker_close(&server->waker);
+    return false;
+}
+
+Server *server_start(const ServerOptions *options, Error *err) {
+    if (options->api_key && options->api_key[0] == '\0') {
+        error_set(err, ERROR_USAGE,
+                  "the API key is empty; give --api-key a value, or leave it out");
+        return NULL;
+    }
+
+    Server *server = calloc(1, sizeof *server);
+    CHECK(server);
+    site_open(&server->site, options->api_key);
+
+    if (!start_threads(server, options, err)) {
+        free(server);
+        return NULL;
+    }
+
+    if (!server->port.is_loopback && !options->api_key)
+        log_warning("anyone who can reach %s can use this server; pass --api-key", options->host);
+    return server;
+}
+
+const char *server_url(const Server *server) {
+    return server->port.url;
+}
+
+void server_report_progress(void *server, const char *label, uint64_t done, uint64_t total) {
+    site_report_progress(&((Server *)server)->site, label, done, total);
+}
+
+bool server_ready(Server *server, const Service *service, Error *err) {
+    if (strlen(service->model->name) > MODEL_NAME_BYTES_MAX)
+        return fail(err, "the model's name is over %d bytes; pass a shorter --served-model-name",
+                    MODEL_NAME_BYTES_MAX);
+
+    /* No job is admitted until the site is ready, so the HTTP thread is not using the pools. */
+    server->service = *service;
+    queue_serve(&server->queue, &server->service);
+    site_ready(&server->site, &server->service);
+    return true;
+}
+
+void server_stop(Server *server) {
+    atomic_store(&server->is_stopping, true);
+    waker_wake(&server->waker);
+    pthread_join(server->thread, NULL);
+
+    queue_stop(&server->queue);
+    waker_close(&server->waker);
+    free(server);
+}

@@ -1,0 +1,61 @@
+/* site.h: the routes, who may use them, and the small pages that need no queue. */
+#ifndef SNUG_SERVER_SITE_H
+#define SNUG_SERVER_SITE_H
+
+#include <pthread.h>
+
+#include "server/api.h"
+#include "server/server.h"
+
+typedef struct LoadState {
+    const Service *service; /* NULL until ready. */
+    char label[128];
+    uint64_t done;
+    uint64_t total;
+} LoadState;
+
+typedef struct Site {
+    const char *api_key; /* NULL for none. */
+    int64_t started_at;  /* In seconds since 1970. */
+
+    pthread_mutex_t lock; /* The loader writes `load` and the HTTP thread reads it. */
+    LoadState load;
+} Site;
+
+void site_open(Site *site, const char *api_key);
+void site_report_progress(Site *site, const char *label, uint64_t done, uint64_t total);
+void site_ready(Site *site, const Service *service);
+
+/* An answer that is whole at once: what `json` wrote, unless `lasting` is set. */
+typedef struct Page {
+    HttpStatus status;
+    JsonWriter json;
+    Text lasting; /* Outlives the server. */
+} Page;
+
+typedef struct Route {
+    const char *path; /* One that ends in "/" also takes whatever follows. */
+    bool is_probe;    /* Needs no key, answers while loading and is not logged. */
+
+    /* A route is one or the other: a POST, or a GET. */
+    const Api *api;
+    void (*write_page)(Site *site, const char *rest_of_path, Page *page);
+} Route;
+
+/* The parts of a request's head that decide where it goes. Absent headers are NULL. */
+typedef struct Visit {
+    const char *method;
+    const char *path;
+    const char *authorization;
+    const char *x_api_key;
+} Visit;
+
+/* Sets `route` whenever the path has one, even if the visit is refused. */
+bool site_admit(Site *site, const Visit *visit, const Route **route, Refusal *refusal);
+
+/* For an Allow header. */
+const char *route_methods(const Route *route);
+
+void page_refuse(Page *page, const Refusal *refusal);
+
+#endif

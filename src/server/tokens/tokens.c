@@ -1,0 +1,137 @@
+#include "server/tokens/tokens.h"
+
+#include "engine/output.h"
+#include "server/openai/conversation.h"
+#include "server/token_name.h"
+
+/* The ids that either answer is written from. */
+typedef struct Listing {
+    const ServedModel *model;
+    Tokens tokens;
+    bool has_names;
+
+    size_t step; /* Pieces written so far. */
+    bool has_text_begun;
+    TextDecoder decoder;
+} Listing;
+
+static Listing *draft_listing(const Call *call, Draft *draft, Error *err) {
+    Listing *listing = call_take(call, 1, sizeof *listing, err);
+    if (listing) *listing = (Listing){.model = call->model};
+
+    draft->details = listing;
+    return listing;
+}
+
+static void *layout_listing(Arena *arena, const Draft *draft, Request *const *requests) {
+    (void)requests;
+    const Listing *drafted = draft->details;
+
+    Listing *listing = arena_take(arena, 1, sizeof *listing);
+    uint32_t *ids = arena_take(arena, drafted->tokens.count, sizeof *ids);
+    if (!listing) return NULL;
+
+    for (uint32_t i = 0; i < drafted->tokens.count; i++) ids[i] = drafted->tokens.ids[i];
+    *listing = *drafted;
+    listing->tokens.ids = ids;
+    return listing;
+}
+
+static bool read_tokenize(const Call *call, Draft *draft, Refusal *refusal) {
+    Error *err = &refusal->error;
+    const Tokenizer *tokenizer = call_tokenizer(call, "/tokenize", err);
+    Listing *listing = tokenizer ? draft_listing(call, draft, err) : NULL;
+
+    if (!listing || !json_read_bool(call->body, "return_token_strs", &listing->has_names, err))
+        return false;
+    if (json_member(call->body, "messages"))
+        return conversation_tokenize(call, &listing->tokens, err);
+
+    const json_t *prompt = json_member(call->body, "prompt");
+    if (!json_is_string(prompt)) return fail(err, "send a string in 'prompt', or 'messages'");
+
+    bool adds_special = true;
+    return json_read_bool(call->body, "add_special_tokens", &adds_special, err) &&
+           tokenizer_encode(tokenizer, json_text(prompt), adds_special, call->workspace,
+                            &listing->tokens, err);
+}
+
+/* The pieces are each id, the end of the ids, each name, and the end of the names. */
+static WriteStatus write_tokenize(void *state, JsonWriter *json) {
+    Listing *listing = state;
+    Tokens tokens = listing->tokens;
+    size_t step = listing->step++;
+
+    if (step == 0) {
+        json_begin_object(json, NULL);
+        json_put_int(json, "count", tokens.count);
+        json_put_int(json, "max_model_len", listing->model->max_model_len);
+        json_begin_array(json, "tokens");
+    }
+
+    if (step < tokens.count) {
+        json_put_int(json, NULL, tokens.ids[step]);
+        return WRITE_MORE;
+    }
+
+    if (step > tokens.count && step - tokens.count <= tokens.count) {
+        TokenName name;
+        uint32_t token = tokens.ids[step - tokens.count - 1];
+        json_put_text(json, NULL, token_name(listing->model->tokenizer, token, &name));
+        return WRITE_MORE;
+    }
+
+    json_end_array(json);
+    if (step == tokens.count && listing->has_names) {
+        json_begin_array(json, "token_strs");
+        return WRITE_MORE;
+    }
+
+    if (!listing->has_names) json_put_null(json, "token_strs");
+    json_end_object(json);
+    return WRITE_END;
+}
+
+const Api tokenize_api = {read_tokenize, layout_listing, write_tokenize};
+
+static bool read_detokenize(const Call *call, Draft *draft, Refusal *refusal) {
+    Error *err = &refusal->error;
+    if (!call_tokenizer(call, "/detokenize", err)) return false;
+
+    Listing *listing = draft_listing(call, draft, err);
+    const json_t *ids = json_member(call->body, "tokens");
+    return listing && call_read_tokens(call, ids, "tokens", &listing->tokens, err);
+}
+
+static Text decode(Listing *listing, size_t index) {
+    const Tokenizer *tokenizer = listing->model->tokenizer;
+    Text bytes = tokenizer_bytes(tokenizer, listing->tokens.ids[index]);
+
+    if (!listing->has_text_begun && bytes.length > 0) {
+        listing->has_text_begun = true;
+        if (bytes.data[0] == ' ' && tokenizer_strips_first_space(tokenizer))
+            bytes = text_after(bytes, 1);
+    }
+    return text_decoder_push(&listing->decoder, bytes, index + 1 == listing->tokens.count);
+}
+
+static WriteStatus write_detokenize(void *state, JsonWriter *json) {
+    Listing *listing = state;
+    size_t step = listing->step++;
+
+    if (step == 0) {
+        json_begin_object(json, NULL);
+        json_begin_string(json, "prompt");
+    }
+
+    if (step < listing->tokens.count) {
+        json_continue_string(json, decode(listing, step));
+        return WRITE_MORE;
+    }
+
+    json_end_string(json);
+    json_end_object(json);
+    return WRITE_END;
+}
+
+const Api detokenize_api = {read_detokenize, layout_listing, write_detokenize};
