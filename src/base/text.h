@@ -31,4 +31,15 @@ static inline Text text_after(Text text, size_t skipped) {
     return (Text){text.data + skipped, text.length - skipped};
 }
 
+/* Without the spaces, tabs and line ends at either end. */
+static inline Text text_trim_blanks(Text text) {
+    static const char blanks[] = {' ', '\t', '\r', '\n'};
+
+    while (text.length > 0 && memchr(blanks, text.data[0], sizeof blanks))
+        text = text_after(text, 1);
+    while (text.length > 0 && memchr(blanks, text.data[text.length - 1], sizeof blanks))
+        text.length--;
+    return text;
+}
+
 #endif
