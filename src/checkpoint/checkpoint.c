@@ -4,10 +4,11 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/os.h"
+#include "checkpoint/hub/hub.h"
 #include "checkpoint/model_files.h"
 
 struct Checkpoint {
@@ -15,34 +16,41 @@ struct Checkpoint {
     ModelFiles files;
 };
 
-static bool refuse_file(const char *model, Error *err) {
+static bool is_gguf(const char *model) {
     const char *ending = strrchr(model, '.');
-    if (ending && strcasecmp(ending, ".gguf") == 0)
+    return ending && strcasecmp(ending, ".gguf") == 0;
+}
+
+/* Says why `model` is not a folder that can be opened. */
+static bool refuse_path(const char *model, Error *err) {
+    if (is_gguf(model))
         return fail(err,
                     "%s is a GGUF file, which this version cannot read; use the model's "
                     "safetensors release",
                     model);
 
-    Path folder;
-    if (!path_format(&folder, err, "%s", model)) return false;
-    return fail(err, "%s is a file; name the folder that holds the whole model, such as %s", model,
-                dirname(folder.text));
+    if (access(model, F_OK) == 0) {
+        Path copy;
+        return path_format(&copy, err, "%s", model) &&
+               fail(err, "%s is a file; name the folder that holds the whole model, such as %s",
+                    model, dirname(copy.text));
+    }
+
+    if (errno != ENOENT && errno != ENOTDIR)
+        return fail(err, "cannot open %.500s: %s", model, strerror(errno));
+    return fail(err,
+                "the folder '%.500s' does not exist; check the path, or name a model on the "
+                "Hub as org/name",
+                model);
 }
 
+/* What is on the disk wins over a Hub name of the same spelling. */
 static Source *open_source(const char *model, Error *err) {
-    struct stat status;
+    if (folder_exists(model)) return folder_source_open(model, err);
+    if (hub_name_matches(model) && !file_exists(model) && !is_gguf(model))
+        return hub_source_open(model, model_files_are_complete, err);
 
-    if (stat(model, &status) == 0) {
-        if (S_ISDIR(status.st_mode)) return folder_source_open(model, err);
-        refuse_file(model, err);
-    } else if (errno == ENOENT || errno == ENOTDIR) {
-        error_set(err, ERROR_FAILED,
-                  "the folder '%s' does not exist; check the path, or name a "
-                  "model on the Hub as org/name",
-                  model);
-    } else {
-        error_set(err, ERROR_FAILED, "cannot open %.500s: %s", model, strerror(errno));
-    }
+    refuse_path(model, err);
     return NULL;
 }
 

@@ -14,19 +14,27 @@ static const char *const companion_names[] = {
     "special_tokens_map.json", "chat_template.jinja",
 };
 
-static bool read_one(Source *source, const char *name, HeadReader reader, Error *err) {
-    return source->ops->read_heads(source, &name, 1, &reader, err);
+/* These are asked for together, as each round trip to the Hub counts. */
+enum {
+    CONFIG_FILE,
+    SINGLE_FILE,
+    INDEX_FILE
+};
+static const char *const standard_names[] = {CONFIG_NAME, SINGLE_NAME, INDEX_NAME};
+
+typedef struct Survey {
+    ModelFiles *files;
+    NameList indexed_shards;
+} Survey;
+
+static size_t measure_shard(const FileHead *start) {
+    return safetensors_measure(start->bytes);
 }
 
-/* One byte over the limit shows that a file is over it. */
-static size_t measure_config(Text start) {
-    (void)start;
-    return CONFIG_BYTES_MAX + 1;
-}
-
-static size_t measure_index(Text start) {
-    (void)start;
-    return INDEX_BYTES_MAX + 1;
+/* One byte over a limit shows that a file is over it. */
+static size_t measure_standard(const FileHead *start) {
+    if (start->index == SINGLE_FILE) return measure_shard(start);
+    return (start->index == CONFIG_FILE ? CONFIG_BYTES_MAX : INDEX_BYTES_MAX) + 1;
 }
 
 static bool check_length(const FileHead *head, size_t bytes_max, Error *err) {
@@ -34,9 +42,7 @@ static bool check_length(const FileHead *head, size_t bytes_max, Error *err) {
     return fail(err, "it is over %s; is it the right file?", size_text(bytes_max).text);
 }
 
-static bool take_config(void *context, const FileHead *head, Error *err) {
-    ModelFiles *files = context;
-    if (!head->exists) return true;
+static bool take_config(ModelFiles *files, const FileHead *head, Error *err) {
     if (!check_length(head, CONFIG_BYTES_MAX, err)) return false;
 
     files->config = json_parse(head->bytes, NULL, err);
@@ -47,21 +53,18 @@ static bool take_config(void *context, const FileHead *head, Error *err) {
                 json_kind(files->config));
 }
 
-static bool take_single(void *context, const FileHead *head, Error *err) {
-    TensorTable *table = context;
+static bool take_standard(void *context, const FileHead *head, Error *err) {
+    Survey *survey = context;
+    TensorTable *table = &survey->files->table;
     if (!head->exists) return true;
+
+    if (head->index == CONFIG_FILE) return take_config(survey->files, head, err);
+    if (head->index == INDEX_FILE)
+        return check_length(head, INDEX_BYTES_MAX, err) &&
+               safetensors_parse_index(head->bytes, &survey->indexed_shards, err);
 
     return name_list_add(&table->files, head->name, err) &&
            safetensors_parse(head->bytes, head->size, 0, table, err);
-}
-
-static bool take_index(void *context, const FileHead *head, Error *err) {
-    ModelFiles *files = context;
-    files->has_index = head->exists;
-    if (!head->exists) return true;
-
-    return check_length(head, INDEX_BYTES_MAX, err) &&
-           safetensors_parse_index(head->bytes, &files->table.files, err);
 }
 
 static bool take_shard(void *context, const FileHead *head, Error *err) {
@@ -120,48 +123,101 @@ static bool search_for_shards(Source *source, NameList *shards, Error *err) {
     return done;
 }
 
-/* As in transformers, a single file wins over an index. */
-static bool read_headers(ModelFiles *files, Source *source, Error *err) {
-    TensorTable *table = &files->table;
-    NameList *shards = &table->files;
-
-    if (!read_one(source, SINGLE_NAME, (HeadReader){safetensors_measure, take_single, table}, err))
-        return false;
-    if (shards->count > 0) return true;
-
-    if (!read_one(source, INDEX_NAME, (HeadReader){measure_index, take_index, files}, err))
-        return false;
-    if (!files->has_index && !search_for_shards(source, shards, err)) return false;
-
-    HeadReader reader = {safetensors_measure, take_shard, table};
-    return source->ops->read_heads(source, shards->names, shards->count, &reader, err);
-}
-
-bool model_files_read(ModelFiles *files, Source *source, Error *err) {
-    if (!read_one(source, CONFIG_NAME, (HeadReader){measure_config, take_config, files}, err))
-        return false;
-
-    if (!files->config) {
-        /* A GGUF release has no config, and that is the better thing to tell. */
-        if (!search_for_shards(source, &files->table.files, err)) return false;
-        return fail(err,
-                    "%s has no " CONFIG_NAME "; name a model saved by transformers, with that "
-                    "file at its top level",
-                    source->label.text);
-    }
-
-    if (!read_headers(files, source, err)) return false;
-    return tensor_table_finish(&files->table, err) || fail_in(err, "%s", source->label.text);
-}
-
 static bool add_names(NameList *list, const char *const *names, size_t count, Error *err) {
     for (size_t i = 0; i < count; i++)
         if (!name_list_add(list, names[i], err)) return false;
     return true;
 }
 
+static bool read_shards(ModelFiles *files, Source *source, const NameList *indexed, Error *err) {
+    NameList *shards = &files->table.files;
+    if (shards->count > 0) return true; /* As in transformers, a single file wins over an index. */
+
+    files->has_index = indexed->count > 0;
+    bool found = files->has_index ? add_names(shards, indexed->names, indexed->count, err)
+                                  : search_for_shards(source, shards, err);
+
+    HeadReader reader = {measure_shard, take_shard, &files->table};
+    return found && source->ops->read_heads(source, shards->names, shards->count, &reader, err);
+}
+
+static bool refuse_without_config(ModelFiles *files, Source *source, Error *err) {
+    /* A GGUF release has no config, and that is the better thing to tell. */
+    if (!search_for_shards(source, &files->table.files, err)) return false;
+
+    return fail(err,
+                "%s has no " CONFIG_NAME "; name a model saved by transformers, with that "
+                "file at its top level",
+                source->label.text);
+}
+
+bool model_files_read(ModelFiles *files, Source *source, Error *err) {
+    Survey survey = {.files = files};
+    HeadReader reader = {measure_standard, take_standard, &survey};
+
+    bool done =
+        source->ops->read_heads(source, standard_names, COUNT(standard_names), &reader, err) &&
+        (files->config || refuse_without_config(files, source, err)) &&
+        read_shards(files, source, &survey.indexed_shards, err) &&
+        (tensor_table_finish(&files->table, err) || fail_in(err, "%s", source->label.text));
+
+    name_list_free(&survey.indexed_shards);
+    return done;
+}
+
+static bool require_weights(const ModelFiles *files, const Source *source, Error *err) {
+    if (files->table.count > 0) return true;
+
+    return fail(err,
+                "%s has no weights in " SINGLE_NAME " or " INDEX_NAME
+                "; use a safetensors release of the model",
+                source->label.text);
+}
+
+bool model_files_are_complete(Source *source, Error *err) {
+    ModelFiles files = {0};
+    bool is_complete =
+        model_files_read(&files, source, err) && require_weights(&files, source, err);
+
+    model_files_free(&files);
+    return is_complete;
+}
+
+typedef struct Comparison {
+    const TensorTable *planned;
+    size_t same_count;
+} Comparison;
+
+static bool compare_shard(void *context, const FileHead *head, Error *err) {
+    Comparison *comparison = context;
+    TensorTable arrived = {0};
+    bool done = take_shard(&arrived, head, err);
+
+    for (size_t i = 0; i < arrived.count; i++)
+        comparison->same_count += tensor_table_holds(comparison->planned, &arrived.tensors[i]);
+
+    tensor_table_free(&arrived);
+    return done;
+}
+
+/* A mirror that names no commit can change between the reading of headers and the download. */
+static bool check_arrivals(const TensorTable *planned, const Source *source, Error *err) {
+    Comparison comparison = {.planned = planned};
+    HeadReader reader = {measure_shard, compare_shard, &comparison};
+
+    for (size_t i = 0; i < planned->files.count; i++)
+        if (!source_read_local(source, planned->files.names[i], i, &reader, err)) return false;
+    if (comparison.same_count == planned->count) return true;
+
+    return fail(err,
+                "%s changed on the server; try again, and if this stays, delete its "
+                "models--* folder from the cache (see %s)",
+                source->label.text, source->folder.text);
+}
+
 bool model_files_fetch(const ModelFiles *files, Source *source, Progress progress, Error *err) {
     if (!source->ops->fetch) return true;
+    if (!require_weights(files, source, err)) return false;
 
     const NameList *shards = &files->table.files;
     NameList needed = {0};
@@ -175,7 +231,7 @@ bool model_files_fetch(const ModelFiles *files, Source *source, Progress progres
 
     name_list_free(&needed);
     name_list_free(&wanted);
-    return done;
+    return done && check_arrivals(&files->table, source, err);
 }
 
 void model_files_free(ModelFiles *files) {

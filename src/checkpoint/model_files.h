@@ -15,6 +15,9 @@ typedef struct ModelFiles {
 /* Reads the config and the tensor headers. Free `files` after a failure too. */
 bool model_files_read(ModelFiles *files, Source *source, Error *err);
 
+/* Whether the source has a config and weights, with no shard missing or damaged. */
+bool model_files_are_complete(Source *source, Error *err);
+
 /* Brings to the source's folder what serving needs, and nothing else. */
 bool model_files_fetch(const ModelFiles *files, Source *source, Progress progress, Error *err);
 

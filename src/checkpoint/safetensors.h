@@ -5,7 +5,7 @@
 #include "checkpoint/source.h"
 #include "checkpoint/tensor_table.h"
 
-/* The `measure` of a HeadReader. */
+/* How long a file's head is, as far as its `start` tells. */
 size_t safetensors_measure(Text start);
 
 /* Adds the tensors of file number `file`, once they are seen to fill its `size` exactly. */

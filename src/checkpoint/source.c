@@ -44,7 +44,7 @@ static bool read_head(int descriptor, const char *path, const HeadReader *reader
 
     for (;;) {
         size_t have = head->bytes.length;
-        size_t wanted = max_size(reader->measure(head->bytes), sizeof LFS_POINTER_START);
+        size_t wanted = max_size(reader->measure(head), sizeof LFS_POINTER_START);
         wanted = min_size(wanted, head->size);
         if (wanted <= have) return true;
 

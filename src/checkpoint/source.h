@@ -20,7 +20,7 @@ typedef struct FileHead {
 
 typedef struct HeadReader {
     /* How long the head is, as far as its `start` tells. Asked again as more is read. */
-    size_t (*measure)(Text start);
+    size_t (*measure)(const FileHead *start);
 
     /* Called once a file, in any order. The source puts the file's name before a message. */
     bool (*take)(void *context, const FileHead *head, Error *err);

@@ -61,6 +61,14 @@ const StoredTensor *tensor_table_find(const TensorTable *table, const char *name
     return bsearch(&key, table->tensors, table->count, sizeof key, compare_names);
 }
 
+bool tensor_table_holds(const TensorTable *table, const StoredTensor *tensor) {
+    const StoredTensor *own = tensor_table_find(table, tensor->name);
+
+    return own && own->file == tensor->file && own->offset == tensor->offset &&
+           strcmp(own->dtype_name, tensor->dtype_name) == 0 && own->rank == tensor->rank &&
+           memcmp(own->shape, tensor->shape, sizeof own->shape) == 0;
+}
+
 size_t tensor_table_heap_bytes(const TensorTable *table) {
     return table->capacity * sizeof(StoredTensor) + name_list_heap_bytes(&table->names) +
            name_list_heap_bytes(&table->files);

@@ -23,6 +23,10 @@ bool tensor_table_add(TensorTable *table, const StoredTensor *tensor, Error *err
 bool tensor_table_finish(TensorTable *table, Error *err);
 
 const StoredTensor *tensor_table_find(const TensorTable *table, const char *name);
+
+/* Whether it has a tensor of this name, type and shape, in this place. */
+bool tensor_table_holds(const TensorTable *table, const StoredTensor *tensor);
+
 size_t tensor_table_heap_bytes(const TensorTable *table);
 void tensor_table_free(TensorTable *table);
 
