@@ -1,5 +1,7 @@
 #include "checkpoint/model_files.h"
 
+#include <stdlib.h>
+
 #include "checkpoint/safetensors.h"
 
 #define CONFIG_NAME "config.json"
@@ -109,6 +111,18 @@ static bool refuse_other_formats(const Source *source, const NameList *listing, 
     return true;
 }
 
+/* An interrupted download often lacks its index, but "-of-00004" still tells what to expect. */
+static bool check_shard_count(const Source *source, const NameList *shards, Error *err) {
+    const char *mark = strstr(shards->names[0], "-of-");
+    unsigned long expected = mark ? strtoul(mark + strlen("-of-"), NULL, 10) : 0;
+    if (shards->count >= expected) return true;
+
+    return fail(err,
+                "%s has only %zu of its %lu shards, and no " INDEX_NAME
+                "; download or copy the whole model again",
+                source->label.text, shards->count, expected);
+}
+
 /* Without the standard names, any safetensors will do, and those called "model..." come first. */
 static bool search_for_shards(Source *source, NameList *shards, Error *err) {
     NameList listing = {0};
@@ -117,7 +131,9 @@ static bool search_for_shards(Source *source, NameList *shards, Error *err) {
 
     if (done) done = add_safetensors(&listing, "model", shards, err);
     if (done && shards->count == 0) done = add_safetensors(&listing, "", shards, err);
-    if (done && shards->count == 0) done = refuse_other_formats(source, &listing, err);
+    if (done)
+        done = shards->count > 0 ? check_shard_count(source, shards, err)
+                                 : refuse_other_formats(source, &listing, err);
 
     name_list_free(&listing);
     return done;

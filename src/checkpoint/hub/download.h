@@ -10,7 +10,7 @@ typedef struct RemoteFile {
     bool exists;
     uint64_t size;
     Digest blob;
-    ChecksumKind checksum; /* What `blob` is a checksum of the contents by, if anything. */
+    ChecksumKind checksum; /* CHECKSUM_NONE when `blob` is only a name. */
 } RemoteFile;
 
 /* Whether the blob is in the cache, whole. */

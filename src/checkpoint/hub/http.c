@@ -96,7 +96,7 @@ static bool wake(HttpClient *client, Error *err) {
     client->multi = curl_multi_init();
     if (!client->multi) {
         curl_global_cleanup();
-        return fail(err, "no memory is left to ask the Hub");
+        return fail_as(err, ERROR_NO_ROOM, "no memory is left to ask the Hub");
     }
 
     /* One set for the Hub, and one for the store it redirects to. */
@@ -111,7 +111,7 @@ bool http_run(HttpClient *client, const HttpBatch *batch, Error *err) {
     Run run = {.multi = client->multi, .batch = batch};
     run.transfer_count = min_size(batch->count, PARALLEL_MAX);
     run.transfers = malloc(run.transfer_count * sizeof *run.transfers);
-    if (!run.transfers) return fail(err, "no memory is left to ask the Hub");
+    if (!run.transfers) return fail_as(err, ERROR_NO_ROOM, "no memory is left to ask the Hub");
 
     for (size_t i = 0; i < run.transfer_count; i++)
         run.transfers[i] = (Transfer){.settings = client->settings, .batch = batch, .err = err};

@@ -29,7 +29,8 @@ bool transfer_begin(Transfer *transfer, size_t index) {
         .uses_head = !batch->receive,
         .easy = curl_easy_init(),
     };
-    if (!transfer->easy) return fail(transfer->err, "no memory is left to ask the Hub");
+    if (!transfer->easy)
+        return fail_as(transfer->err, ERROR_NO_ROOM, "no memory is left to ask the Hub");
 
     return batch->begin(batch->context, &transfer->call, transfer->err);
 }
@@ -118,7 +119,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context) {
 
 static bool add_header(Transfer *transfer, const char *line) {
     struct curl_slist *headers = curl_slist_append(transfer->headers, line);
-    if (!headers) return fail(transfer->err, "no memory is left to ask the Hub");
+    if (!headers) return fail_as(transfer->err, ERROR_NO_ROOM, "no memory is left to ask the Hub");
 
     transfer->headers = headers;
     return true;
@@ -253,7 +254,8 @@ static bool follow_redirect(Transfer *transfer, const char *location) {
 
     free(transfer->redirect);
     transfer->redirect = strdup(location);
-    if (!transfer->redirect) return fail(transfer->err, "no memory is left to ask the Hub");
+    if (!transfer->redirect)
+        return fail_as(transfer->err, ERROR_NO_ROOM, "no memory is left to ask the Hub");
     return ask_again(transfer, 0);
 }
 
