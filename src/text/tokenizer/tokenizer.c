@@ -3,8 +3,8 @@
 /* Some files list a few tokens more than their model has. They load, and fail only when used. */
 #define SPARE_IDS 1024
 
-/* For merges, text and added tokens together. The largest real need is about 60: a merge takes 20,
- * and vocabularies converted from tiktoken have 2.2 a token. */
+/* For merges, text and added tokens together. A merge takes 20, and vocabularies converted from
+ * tiktoken have 2.2 a token: Llama 3 needs 57 in all. */
 #define SHARED_BYTES_PER_TOKEN 72
 
 Tokenizer *tokenizer_layout(Arena *arena, uint32_t vocab_size) {
