@@ -1,0 +1,8 @@
+#include "backend/cpu/kernels.h"
+
+#ifdef __x86_64__
+#include "backend/cpu/vector/avx512.h"
+#include "backend/cpu/vector/table.h"
+
+const Kernels kernels_avx512 = VECTOR_KERNELS("avx512");
+#endif

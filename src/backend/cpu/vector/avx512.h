@@ -1,0 +1,79 @@
+/* avx512.h: a Vec of 16 floats in one AVX-512 register. See avx2.h for what each call means. */
+#ifndef SNUG_BACKEND_CPU_VECTOR_AVX512_H
+#define SNUG_BACKEND_CPU_VECTOR_AVX512_H
+
+#include <immintrin.h>
+
+#include "backend/cpu/kernels.h"
+
+#define VEC_SUMS_MAX 16
+#define VEC_TILE_ROWS 8
+#define VEC_MULTIPLIES_BF16
+
+typedef __m512 Vec;
+
+static inline Vec vec_of(float value) {
+    return _mm512_set1_ps(value);
+}
+
+static inline Vec vec_load(const float *values) {
+    return _mm512_loadu_ps(values);
+}
+
+static inline void vec_store(float *out, Vec a) {
+    _mm512_storeu_ps(out, a);
+}
+
+static inline Vec vec_load_f16(const void *values) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(values));
+}
+
+static inline void vec_store_bf16(uint16_t *out, Vec a) {
+    _mm256_storeu_si256((__m256i *)out, (__m256i)_mm512_cvtneps_pbh(a));
+}
+
+/* sums + the dot product of one BF16 pair with each of 16. */
+static inline Vec vec_dot_bf16(const uint16_t *pair, const void *pairs, Vec sums) {
+    int32_t word;
+    memcpy(&word, pair, sizeof word);
+    return _mm512_dpbf16_ps(sums, (__m512bh)_mm512_loadu_si512(pairs),
+                            (__m512bh)_mm512_set1_epi32(word));
+}
+
+static inline Vec vec_add(Vec a, Vec b) {
+    return _mm512_add_ps(a, b);
+}
+
+static inline Vec vec_sub(Vec a, Vec b) {
+    return _mm512_sub_ps(a, b);
+}
+
+static inline Vec vec_mul(Vec a, Vec b) {
+    return _mm512_mul_ps(a, b);
+}
+
+static inline Vec vec_div(Vec a, Vec b) {
+    return _mm512_div_ps(a, b);
+}
+
+static inline Vec vec_max(Vec a, Vec b) {
+    return _mm512_max_ps(a, b);
+}
+
+static inline Vec vec_min(Vec a, Vec b) {
+    return _mm512_min_ps(a, b);
+}
+
+static inline Vec vec_fma(Vec a, Vec b, Vec c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+static inline Vec vec_low_bits_to_exponent(Vec a) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23));
+}
+
+static inline Vec vec_where_at_least(Vec a, Vec b, Vec value) {
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_GE_OQ), value);
+}
+
+#endif

@@ -1,0 +1,124 @@
+/* multiply.h: the matrix kernel, for whichever Vec was included before it.
+ * Everything is inlined with constant shapes, so that the sums live in registers. */
+#ifndef SNUG_BACKEND_CPU_VECTOR_MULTIPLY_H
+#define SNUG_BACKEND_CPU_VECTOR_MULTIPLY_H
+
+#define SPECIALISED static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#ifdef VEC_MULTIPLIES_BF16
+#define BF16_INPUT DTYPE_BF16
+#else
+#define BF16_INPUT DTYPE_F32
+#endif
+
+/* The part of a tile that is held in registers at once. */
+typedef struct Block {
+    DType dtype;
+    size_t rows;
+    size_t panels;
+} Block;
+
+typedef Vec Sums[VEC_TILE_ROWS][GROUP_PANELS];
+
+SPECIALISED Vec load_weights(DType dtype, const uint8_t *pair, size_t half) {
+#ifndef VEC_MULTIPLIES_BF16
+    if (dtype == DTYPE_BF16) return vec_load_bf16(pair, half == 1);
+#endif
+    if (dtype == DTYPE_F16) return vec_load_f16((const uint16_t *)pair + half * PANEL_WIDTH);
+    return vec_load((const float *)pair + half * PANEL_WIDTH);
+}
+
+/* Adds depths k and k + 1, whose weights start at `pair`. */
+SPECIALISED void add_pair(Sums sums, const Tile *tile, Block block, const uint8_t *pair, size_t k) {
+#ifdef VEC_MULTIPLIES_BF16
+    if (block.dtype == DTYPE_BF16) {
+        UNROLLED for (size_t row = 0; row < block.rows; row++) {
+            const uint16_t *input = (const uint16_t *)tile->input + row * tile->input_stride + k;
+
+            UNROLLED for (size_t p = 0; p < block.panels; p++) sums[row][p] =
+                vec_dot_bf16(input, pair + p * tile->panel_stride, sums[row][p]);
+        }
+        return;
+    }
+#endif
+
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        UNROLLED for (size_t p = 0; p < block.panels; p++) {
+            Vec weights = load_weights(block.dtype, pair + p * tile->panel_stride, half);
+
+            UNROLLED for (size_t row = 0; row < block.rows; row++) {
+                const float *input = (const float *)tile->input + row * tile->input_stride + k;
+                sums[row][p] = vec_fma(vec_of(input[half]), weights, sums[row][p]);
+            }
+
+            /* Else the compiler keeps what it loaded for the next round, and spills a sum. */
+            __asm__ volatile("" ::: "memory");
+        }
+    }
+}
+
+SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_panel) {
+    const Tile tile = *shared;
+    const uint8_t *pair = tile.panels + first_panel * tile.panel_stride;
+    const uint8_t *prefetch = tile.prefetch + first_panel * tile.panel_stride;
+
+    Sums sums;
+    UNROLLED for (size_t row = 0; row < block.rows; row++) {
+        UNROLLED for (size_t p = 0; p < block.panels; p++) sums[row][p] = vec_of(0);
+    }
+
+    for (size_t k = 0; k < tile.depth; k += 2) {
+        UNROLLED for (size_t p = 0; p < block.panels; p++)
+            __builtin_prefetch(prefetch + p * tile.panel_stride, 0, 2);
+
+        add_pair(sums, &tile, block, pair, k);
+        pair += panel_bytes(block.dtype, 2);
+        prefetch += tile.prefetch_step;
+    }
+
+    UNROLLED for (size_t row = 0; row < block.rows; row++) {
+        UNROLLED for (size_t p = 0; p < block.panels; p++) {
+            float *out = tile.output + row * tile.output_stride + (first_panel + p) * PANEL_WIDTH;
+            vec_store(out, tile.accumulates ? vec_add(vec_load(out), sums[row][p]) : sums[row][p]);
+        }
+    }
+}
+
+SPECIALISED void multiply_rows(const Tile *tile, DType dtype, size_t rows) {
+    if (rows > VEC_TILE_ROWS) return;
+
+    size_t panels = rows * GROUP_PANELS <= VEC_SUMS_MAX ? GROUP_PANELS : 1;
+    for (size_t first = 0; first < GROUP_PANELS; first += panels)
+        multiply_block(tile, (Block){dtype, rows, panels}, first);
+}
+
+SPECIALISED void multiply(const Tile *tile, DType dtype) {
+    CHECK(tile->rows <= VEC_TILE_ROWS);
+
+    switch (tile->rows) {
+    case 1: multiply_rows(tile, dtype, 1); break;
+    case 2: multiply_rows(tile, dtype, 2); break;
+    case 3: multiply_rows(tile, dtype, 3); break;
+    case 4: multiply_rows(tile, dtype, 4); break;
+    case 5: multiply_rows(tile, dtype, 5); break;
+    case 6: multiply_rows(tile, dtype, 6); break;
+    case 7: multiply_rows(tile, dtype, 7); break;
+    case 8: multiply_rows(tile, dtype, 8); break;
+    default: break;
+    }
+}
+
+static void multiply_bf16(const Tile *tile) {
+    multiply(tile, DTYPE_BF16);
+}
+
+static void multiply_f16(const Tile *tile) {
+    multiply(tile, DTYPE_F16);
+}
+
+static void multiply_f32(const Tile *tile) {
+    multiply(tile, DTYPE_F32);
+}
+
+#endif
