@@ -4,7 +4,25 @@
 
 #include "engine/request.h"
 
+/* However slow the machine, a prompt moves on by this much in a step that has room for it. */
+#define CHUNK_ROWS_MIN 16
+
 typedef struct Engine Engine;
+typedef struct Stage Stage;
+
+/* What the flags and the plan fix. */
+typedef struct EngineSizes {
+    uint32_t max_model_len;
+    uint32_t kv_tokens; /* Whole pages. */
+    uint32_t max_num_seqs;
+    uint32_t max_num_batched_tokens;
+} EngineSizes;
+
+/* NULL while the arena is measuring. */
+Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes);
+
+/* Before the first request. `tokenizer` may be NULL; both outlive the engine. */
+void engine_set_ending(Engine *engine, const Tokenizer *tokenizer, Tokens eos);
 
 /* Called on the engine's thread with no lock held, when a request has more to read; keep it short.
  * `released` comes exactly once, last: from then on the engine never touches the request. */
@@ -34,7 +52,7 @@ typedef struct EngineStats {
 EngineStats engine_stats(Engine *engine);
 
 /* Runs steps on a thread of its own. Stopping cancels and releases every request, those submitted
- * afterwards too. */
+ * afterwards too, from inside engine_submit. */
 bool engine_start(Engine *engine, Error *err);
 void engine_stop(Engine *engine);
 

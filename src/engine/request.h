@@ -39,7 +39,7 @@ typedef struct RequestSpec {
     uint32_t top_logprobs; /* Alternatives a token, up to TOP_LOGPROBS_MAX. */
 } RequestSpec;
 
-/* Copies all that `spec` points to. NULL while the arena is measuring, when only its counts are
+/* Copies all that `spec` points to. NULL while the arena is measuring, when no token ids are
  * read. A real arena must start on an ARENA_ALIGN boundary. */
 Request *request_layout(Arena *arena, const RequestSpec *spec);
 

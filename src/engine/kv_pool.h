@@ -1,0 +1,33 @@
+/* kv_pool.h: the books on KV pages: who holds them, and which prefix each full one caches.
+ * The prefix cache costs no memory of its own: it is the pages that nobody holds at the moment.
+ * Engine thread only. Invariant: available + held == planned. */
+#ifndef SNUG_ENGINE_KV_POOL_H
+#define SNUG_ENGINE_KV_POOL_H
+
+#include "backend/backend.h"
+
+#define NO_PAGE UINT32_MAX
+
+typedef struct KvPool KvPool;
+
+/* NULL while the arena is measuring. */
+KvPool *kv_pool_layout(Arena *arena, uint32_t page_count);
+
+/* Pages that nobody holds, cached or not. */
+uint32_t kv_pool_available(const KvPool *pool);
+
+/* One must be available. An empty page if there is one, else the one unused for longest. */
+uint32_t kv_pool_take(KvPool *pool);
+
+/* Give back a sequence's pages last first, so that a prefix outlives what follows it. */
+void kv_pool_release(KvPool *pool, uint32_t page);
+
+/* Holds the cached page with these KV_PAGE_TOKENS tokens after `parent`, or returns NO_PAGE.
+ * `parent` is a cached page that the caller holds, or NO_PAGE at the start of a sequence. */
+uint32_t kv_pool_reuse(KvPool *pool, uint32_t parent, const uint32_t *tokens);
+
+/* Caches a page that was just filled, and returns the page to go on with. If another sequence got
+ * there first, that is its page, which holds the same bits, and `page` is released. */
+uint32_t kv_pool_share(KvPool *pool, uint32_t page, uint32_t parent, const uint32_t *tokens);
+
+#endif

@@ -1,0 +1,321 @@
+#include "engine/scheduler.h"
+
+#include "engine/kv_pool.h"
+
+/* A running request's place in the cache. */
+typedef struct Sequence {
+    Request *request;
+    uint32_t *pages;
+    uint32_t page_count;
+    uint32_t computed; /* Tokens whose keys and values are there. Full pages of them are shared. */
+} Sequence;
+
+struct Scheduler {
+    EngineSizes sizes;
+    KvPool *pool;
+    RequestQueue waiting;
+    EngineStats totals;
+
+    Sequence *running; /* Oldest first. Those past the count are spare, and keep their tables. */
+    uint32_t running_count;
+
+    Step step;
+    uint32_t *tokens;
+    uint32_t *row_spans;
+    Span *spans;
+    Sequence **span_sequences;
+    Sample *samples;
+};
+
+static uint32_t pages_for(uint32_t tokens) {
+    return (uint32_t)divide_up(tokens, KV_PAGE_TOKENS);
+}
+
+Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes) {
+    size_t rows = sizes.max_num_batched_tokens;
+    size_t table_length = pages_for(sizes.max_model_len);
+    CHECK(sizes.kv_tokens / KV_PAGE_TOKENS >= table_length);
+
+    Scheduler scheduler = {.sizes = sizes};
+    scheduler.pool = kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS);
+    scheduler.running = arena_take(arena, sizes.max_num_seqs, sizeof(Sequence));
+    scheduler.tokens = arena_take(arena, rows, sizeof(uint32_t));
+    scheduler.row_spans = arena_take(arena, rows, sizeof(uint32_t));
+    scheduler.spans = arena_take(arena, sizes.max_num_seqs, sizeof(Span));
+    scheduler.span_sequences = arena_take(arena, sizes.max_num_seqs, sizeof(Sequence *));
+    scheduler.samples = arena_take(arena, rows, sizeof(Sample));
+
+    uint32_t *tables = arena_take(arena, sizes.max_num_seqs, table_length * sizeof *tables);
+    Scheduler *kept = arena_take(arena, 1, sizeof *kept);
+    if (arena_is_measuring(arena)) return NULL;
+
+    for (uint32_t i = 0; i < sizes.max_num_seqs; i++)
+        scheduler.running[i] = (Sequence){.pages = tables + i * table_length};
+    *kept = scheduler;
+    return kept;
+}
+
+void scheduler_add(Scheduler *scheduler, Request *request) {
+    const RequestSpec *spec = &request->spec;
+    CHECK((size_t)spec->prompt.count + spec->max_tokens <= scheduler->sizes.max_model_len);
+    queue_push(&scheduler->waiting, request);
+}
+
+/* Leaving the running set. */
+
+static void release_pages(Scheduler *scheduler, Sequence *sequence) {
+    while (sequence->page_count > 0)
+        kv_pool_release(scheduler->pool, sequence->pages[--sequence->page_count]);
+}
+
+static Request *remove_running(Scheduler *scheduler, uint32_t index) {
+    Sequence *running = scheduler->running;
+    Sequence removed = running[index];
+    release_pages(scheduler, &removed);
+
+    scheduler->running_count--;
+    memmove(&running[index], &running[index + 1],
+            (scheduler->running_count - index) * sizeof *running);
+    running[scheduler->running_count] = removed;
+    return removed.request;
+}
+
+static void notify(Request *request, bool released) {
+    Listener listener = request->listener;
+    if (listener.notify) listener.notify(listener.context, released);
+}
+
+static void release_finished(Scheduler *scheduler) {
+    for (uint32_t i = scheduler->running_count; i-- > 0;)
+        if (request_progress(scheduler->running[i].request).finish != FINISH_NONE)
+            notify(remove_running(scheduler, i), true);
+}
+
+void scheduler_drop_cancelled(Scheduler *scheduler, bool all) {
+    for (uint32_t i = 0; i < scheduler->running_count; i++) {
+        Request *request = scheduler->running[i].request;
+        if (all || atomic_load(&request->cancelled)) request_finish(request, FINISH_CANCELLED);
+    }
+    release_finished(scheduler);
+
+    for (uint32_t left = scheduler->waiting.count; left > 0; left--) {
+        Request *request = queue_pop(&scheduler->waiting);
+
+        if (all || atomic_load(&request->cancelled)) {
+            request_finish(request, FINISH_CANCELLED);
+            notify(request, true);
+        } else {
+            queue_push(&scheduler->waiting, request);
+        }
+    }
+}
+
+static void pause_newest(Scheduler *scheduler) {
+    queue_push_front(&scheduler->waiting, remove_running(scheduler, scheduler->running_count - 1));
+    scheduler->totals.pauses++;
+}
+
+/* Entering it. */
+
+static bool lacks_prompt_logprobs(const Request *request) {
+    return request->next_scored < request->spec.prompt.count;
+}
+
+static uint32_t parent_page(const Sequence *sequence, uint32_t index) {
+    return index > 0 ? sequence->pages[index - 1] : NO_PAGE;
+}
+
+static void reuse_prefix(Scheduler *scheduler, Sequence *sequence) {
+    const Request *request = sequence->request;
+
+    /* A row whose logits are needed must be run, even if its keys and values are cached. */
+    uint32_t first_needed = lacks_prompt_logprobs(request) ? request->next_scored : request->length;
+    uint32_t reusable_pages = (first_needed - 1) / KV_PAGE_TOKENS;
+
+    while (sequence->page_count < reusable_pages) {
+        uint32_t page = kv_pool_reuse(scheduler->pool, parent_page(sequence, sequence->page_count),
+                                      request->tokens + sequence->computed);
+        if (page == NO_PAGE) return;
+
+        sequence->pages[sequence->page_count++] = page;
+        sequence->computed += KV_PAGE_TOKENS;
+    }
+}
+
+/* Starts the first waiting request, with pages for all the tokens that it has so far. */
+static Sequence *admit(Scheduler *scheduler) {
+    if (scheduler->waiting.count == 0 || scheduler->running_count == scheduler->sizes.max_num_seqs)
+        return NULL;
+
+    Request *request = scheduler->waiting.first;
+    Sequence *sequence = &scheduler->running[scheduler->running_count];
+    *sequence = (Sequence){.request = request, .pages = sequence->pages};
+    reuse_prefix(scheduler, sequence);
+
+    /* A spare page for each running request, or the newcomer would soon be paused again. */
+    uint32_t missing = pages_for(request->length) - sequence->page_count;
+    if (kv_pool_available(scheduler->pool) < missing + scheduler->running_count) {
+        release_pages(scheduler, sequence);
+        return NULL;
+    }
+
+    for (; missing > 0; missing--)
+        sequence->pages[sequence->page_count++] = kv_pool_take(scheduler->pool);
+
+    if (!request->has_run) {
+        request->has_run = true;
+        request->cached_tokens = sequence->computed;
+        scheduler->totals.prompt_tokens += request->length;
+        scheduler->totals.cached_tokens += sequence->computed;
+    }
+
+    queue_pop(&scheduler->waiting);
+    scheduler->running_count++;
+    return sequence;
+}
+
+/* Building a step. */
+
+static uint32_t tokens_left(const Sequence *sequence) {
+    return sequence->request->length - sequence->computed;
+}
+
+/* Asks for the logits of `row`, if anything is wanted of the token at `position`. */
+static void add_sample(Scheduler *scheduler, const Request *request, uint32_t row,
+                       uint32_t position) {
+    const RequestSpec *spec = &request->spec;
+    bool draws = position == request->length && spec->max_tokens > 0;
+    bool scores = position < spec->prompt.count && position >= request->next_scored;
+    if (!draws && !scores) return;
+
+    scheduler->samples[scheduler->step.sample_count++] = (Sample){
+        .row = row,
+        .position = position,
+        .tokens = request->tokens,
+        .prompt_count = spec->prompt.count,
+        .sampling = draws ? &spec->sampling : NULL,
+        .wants_logprobs = spec->logprobs,
+        .top_count = spec->top_logprobs,
+    };
+}
+
+static void add_span(Scheduler *scheduler, Sequence *sequence, uint32_t row_count) {
+    Batch *batch = &scheduler->step.batch;
+    uint32_t span = batch->span_count++;
+
+    scheduler->span_sequences[span] = sequence;
+    scheduler->spans[span] =
+        (Span){batch->row_count, row_count, sequence->computed, sequence->pages};
+
+    for (uint32_t i = 0; i < row_count; i++) {
+        uint32_t row = batch->row_count++;
+        uint32_t position = sequence->computed + i;
+
+        scheduler->tokens[row] = sequence->request->tokens[position];
+        scheduler->row_spans[row] = span;
+        add_sample(scheduler, sequence->request, row, position + 1);
+    }
+}
+
+/* Only newer requests are paused, and those are not in the step yet. */
+static void add_streams(Scheduler *scheduler) {
+    for (uint32_t i = 0; i < scheduler->running_count; i++) {
+        Sequence *sequence = &scheduler->running[i];
+        if (scheduler->step.batch.row_count == scheduler->sizes.max_num_batched_tokens) return;
+        if (tokens_left(sequence) != 1) continue;
+
+        if (sequence->page_count < pages_for(sequence->request->length)) {
+            while (kv_pool_available(scheduler->pool) == 0 && i < scheduler->running_count)
+                pause_newest(scheduler);
+            if (i == scheduler->running_count) return;
+
+            sequence->pages[sequence->page_count++] = kv_pool_take(scheduler->pool);
+        }
+        add_span(scheduler, sequence, 1);
+    }
+}
+
+static void add_chunk(Scheduler *scheduler, Sequence *sequence, uint32_t budget) {
+    uint32_t rows = min_u32(tokens_left(sequence), budget - scheduler->step.prefill_rows);
+
+    add_span(scheduler, sequence, rows);
+    scheduler->step.prefill_rows += rows;
+}
+
+static void add_prompts(Scheduler *scheduler, uint32_t budget) {
+    for (uint32_t i = 0; i < scheduler->running_count && scheduler->step.prefill_rows < budget; i++)
+        if (tokens_left(&scheduler->running[i]) > 1)
+            add_chunk(scheduler, &scheduler->running[i], budget);
+
+    /* Admitting only what can start now lets the rest hit the prefixes computed meanwhile. */
+    while (scheduler->step.prefill_rows < budget) {
+        Sequence *sequence = admit(scheduler);
+        if (!sequence) return;
+        add_chunk(scheduler, sequence, budget);
+    }
+}
+
+const Step *scheduler_build(Scheduler *scheduler, uint32_t prefill_beside_streams) {
+    Step *step = &scheduler->step;
+    *step = (Step){
+        .batch = {.tokens = scheduler->tokens,
+                  .row_spans = scheduler->row_spans,
+                  .spans = scheduler->spans},
+        .samples = scheduler->samples,
+    };
+
+    add_streams(scheduler);
+
+    /* Prompts get at least the rows that streams have, or a full batch would starve them. */
+    uint32_t streams = step->batch.row_count;
+    uint32_t budget = scheduler->sizes.max_num_batched_tokens - streams;
+    if (streams > 0) budget = min_u32(budget, max_u32(prefill_beside_streams, streams));
+    add_prompts(scheduler, budget);
+
+    return step->batch.row_count > 0 ? step : NULL;
+}
+
+/* Taking its results. */
+
+static void advance(Scheduler *scheduler, Sequence *sequence, uint32_t row_count) {
+    uint32_t index = sequence->computed / KV_PAGE_TOKENS;
+    sequence->computed += row_count;
+
+    for (; index < sequence->computed / KV_PAGE_TOKENS; index++)
+        sequence->pages[index] =
+            kv_pool_share(scheduler->pool, sequence->pages[index], parent_page(sequence, index),
+                          sequence->request->tokens + (size_t)index * KV_PAGE_TOKENS);
+
+    if (sequence->request->spec.max_tokens == 0 && tokens_left(sequence) == 0)
+        request_finish(sequence->request, FINISH_LENGTH);
+}
+
+void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending) {
+    const Step *step = &scheduler->step;
+
+    for (uint32_t i = 0; i < step->sample_count; i++) {
+        const Sample *sample = &step->samples[i];
+        Request *request = scheduler->span_sequences[scheduler->row_spans[sample->row]]->request;
+
+        request_accept(request, sample, &results[i], ending);
+        if (!sample->sampling) continue;
+
+        scheduler->totals.generated_tokens++;
+        if (request_progress(request).finish == FINISH_NONE) notify(request, false);
+    }
+
+    for (uint32_t i = 0; i < step->batch.span_count; i++)
+        advance(scheduler, scheduler->span_sequences[i], scheduler->spans[i].row_count);
+
+    scheduler->totals.steps++;
+    release_finished(scheduler);
+}
+
+EngineStats scheduler_stats(const Scheduler *scheduler) {
+    EngineStats stats = scheduler->totals;
+    stats.running = scheduler->running_count;
+    stats.waiting = scheduler->waiting.count;
+    stats.kv_tokens_used =
+        scheduler->sizes.kv_tokens - kv_pool_available(scheduler->pool) * KV_PAGE_TOKENS;
+    return stats;
+}

@@ -1,0 +1,30 @@
+/* scheduler.h: decides what each step runs. It never touches a tensor. Engine thread only.
+ *
+ * Requests run in the order that they came. When pages run out, the newest running request is
+ * paused: it gives its pages back and later recomputes what the prefix cache has lost. The pool
+ * holds one whole sequence, so the oldest always moves, and every request finishes. */
+#ifndef SNUG_ENGINE_SCHEDULER_H
+#define SNUG_ENGINE_SCHEDULER_H
+
+#include "engine/request_state.h"
+
+typedef struct Scheduler Scheduler;
+
+/* NULL while the arena is measuring. */
+Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes);
+
+void scheduler_add(Scheduler *scheduler, Request *request);
+
+/* Releases the requests that were cancelled, or with `all`, every one. */
+void scheduler_drop_cancelled(Scheduler *scheduler, bool all);
+
+/* NULL when there is nothing to run. Running streams come first; beside them, prompts get at most
+ * `prefill_beside_streams` rows. */
+const Step *scheduler_build(Scheduler *scheduler, uint32_t prefill_beside_streams);
+
+/* Takes the results of the step last built, and notifies its requests. */
+void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending);
+
+EngineStats scheduler_stats(const Scheduler *scheduler);
+
+#endif

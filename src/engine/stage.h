@@ -1,0 +1,50 @@
+/* stage.h: a range of layers on a device, which runs steps.
+ * The stage that ends the model also samples, so logits never leave it. */
+#ifndef SNUG_ENGINE_STAGE_H
+#define SNUG_ENGINE_STAGE_H
+
+#include "backend/cpu/cpu.h"
+#include "engine/engine.h"
+#include "engine/sampler.h"
+#include "model/model.h"
+
+typedef struct StageSpec {
+    Checkpoint *checkpoint;
+    const Shape *shape;
+    LayerRange layers;
+    EngineSizes sizes;
+    uint32_t thread_count;
+    const Kernels *kernels;
+} StageSpec;
+
+typedef struct StageMemory {
+    Arena *weights;
+    Arena *kv_cache;
+    Arena *scratch;
+} StageMemory;
+
+/* Its parts point to each other, so it stays where it was laid out. */
+typedef struct Stage {
+    CpuBackend cpu;
+    Weights weights;
+    Model model;
+
+    Sampler *samplers;
+    uint32_t sampler_count;
+    SampleResult *results;
+} Stage;
+
+/* False when the checkpoint's tensors are not those that its config describes. */
+bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error *err);
+
+/* Starts the threads, and reads the stage's own tensors through `staging`. */
+bool stage_load(Stage *stage, Arena staging, Progress progress, Error *err);
+
+/* Safe on a stage that was laid out in real memory and never loaded. */
+void stage_close(Stage *stage);
+
+/* Two calls, so that a step can be in flight. The results follow step->samples. */
+void stage_submit(Stage *stage, const Step *step);
+const SampleResult *stage_collect(Stage *stage, const Step *step);
+
+#endif
