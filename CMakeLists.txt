@@ -34,11 +34,6 @@ endforeach()
 function(snug_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-  if(NOT sources)
-    add_library(snug_${name} INTERFACE)
-    target_link_libraries(snug_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(snug_${name} STATIC ${sources})
   target_include_directories(snug_${name} PUBLIC src)
   target_link_libraries(snug_${name} PUBLIC ${ARGN})
@@ -54,6 +49,8 @@ snug_layer(plan snug_engine PkgConfig::hwloc)
 snug_layer(server snug_plan PkgConfig::libmicrohttpd)
 snug_layer(cli snug_server)
 
+target_compile_options(snug_backend PRIVATE -O3)
+
 # Only these files may use wider instructions; the CPU is asked before any of them runs.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/backend/cpu/kernels_avx2.c PROPERTIES
@@ -62,11 +59,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mfma")
 endif()
 
-if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
 add_executable(snug src/cli/main.c)
 target_link_libraries(snug PRIVATE snug_cli)
 install(TARGETS snug)
-endif()
 
 if(SNUG_TESTS)
   enable_testing()

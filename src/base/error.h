@@ -8,8 +8,9 @@
 
 typedef enum ErrorKind {
     ERROR_FAILED,
-    ERROR_USAGE,   /* The caller asked for something malformed. */
-    ERROR_NO_ROOM, /* Well formed, but larger than the memory there is for it. */
+    ERROR_USAGE,        /* The caller asked for something malformed. */
+    ERROR_NO_ROOM,      /* Well formed, but larger than the memory there is for it. */
+    ERROR_DOES_NOT_FIT, /* A plan is larger than the machine allows. */
 } ErrorKind;
 
 typedef struct Error {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -34,7 +35,7 @@ uint64_t os_random(void) {
 void *os_memory_reserve(size_t bytes, Error *err) {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
-        error_set(err, ERROR_NO_ROOM,
+        error_set(err, ERROR_DOES_NOT_FIT,
                   "the system refused %s of memory (%s); free some, or pass a smaller --memory",
                   size_text(bytes).text, strerror(errno));
         return NULL;
@@ -88,6 +89,15 @@ bool os_socket_peer_left(int socket) {
     ssize_t got = recv(socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT);
     return got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
 #endif
+}
+
+uint32_t os_cpus_allowed(void) {
+#ifdef CPU_COUNT
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return (uint32_t)CPU_COUNT(&allowed);
+#endif
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (uint32_t)online : 1;
 }
 
 size_t os_memory_installed(void) {

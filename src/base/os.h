@@ -25,6 +25,9 @@ bool os_thread_start(pthread_t *thread, size_t stack_bytes, void *(*run)(void *)
 /* Whether the other end has closed a socket, without reading from it. */
 bool os_socket_peer_left(int socket);
 
+/* The CPUs that this process may run on. */
+uint32_t os_cpus_allowed(void);
+
 /* Physical memory, for systems without /proc. */
 size_t os_memory_installed(void);
 

@@ -1,0 +1,23 @@
+#include <stdio.h>
+
+#include "cli/commands.h"
+
+/* The cache is shared with other tools, so a model is downloaded whether or not snug can run it. */
+static void warn_if_unsupported(const Checkpoint *checkpoint) {
+    Shape shape;
+    Error problem;
+    if (!shape_read(checkpoint_config(checkpoint), &shape, &problem))
+        log_warning("snug cannot run this model: %s", problem.message);
+}
+
+bool command_pull(const Options *options, Error *err) {
+    Checkpoint *checkpoint = checkpoint_open(options->model, err);
+    if (!checkpoint) return false;
+
+    warn_if_unsupported(checkpoint);
+    bool fetched = checkpoint_fetch(checkpoint, (Progress){.report = log_progress}, err);
+    if (fetched) puts(checkpoint_folder(checkpoint));
+
+    checkpoint_close(checkpoint);
+    return fetched;
+}

@@ -1,0 +1,80 @@
+#include <signal.h>
+
+#include "base/os.h"
+#include "cli/commands.h"
+#include "cli/planned.h"
+#include "plan/instance.h"
+#include "server/server.h"
+
+static void report_progress(void *server, const char *label, uint64_t done, uint64_t total) {
+    server_report_progress(server, label, done, total);
+    log_progress(NULL, label, done, total);
+}
+
+static void describe_limits(const ServedModel *model) {
+    if (!model->tokenizer)
+        log_warning("the model has no tokenizer.json, so prompts must be token ids");
+    else if (!model->chat_template)
+        log_warning("the model has no chat template; for chat requests, pass --chat-template FILE");
+}
+
+/* Until now a signal simply ends the process, which leaves nothing behind that matters. */
+static bool serve_until_signal(Server *server, const Service *service, double started, Error *err) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+    if (!engine_start(service->model->engine, err) || !server_ready(server, service, err))
+        return false;
+
+    describe_limits(service->model);
+    log_info("ready after %.1f s; the OpenAI base URL is %s/v1", os_seconds() - started,
+             server_url(server));
+
+    int received = 0;
+    sigwait(&signals, &received);
+    log_info("stopping");
+
+    /* A second signal ends it at once. */
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    return true;
+}
+
+static bool load_and_serve(const Planned *planned, const Options *options, double started,
+                           Error *err) {
+    ServerOptions listening = {options->host, (uint16_t)options->port, options->api_key};
+    Server *server = server_start(&listening, err);
+    if (!server) return false;
+    log_info("listening on %s", server_url(server));
+
+    Instance instance;
+    InstanceOptions loading = {planned->name, options->chat_template, {report_progress, server}};
+    if (!instance_open(&instance, &planned->plan, &loading, err)) {
+        server_stop(server);
+        return false;
+    }
+
+    Service service = {&instance.model, instance.layout.request_memory,
+                       buffer_text(&planned->json)};
+    bool served = serve_until_signal(server, &service, started, err);
+
+    engine_stop(instance.model.engine);
+    server_stop(server);
+    instance_close(&instance);
+    return served;
+}
+
+bool command_serve(const Options *options, Error *err) {
+    double started = os_seconds();
+    signal(SIGPIPE, SIG_IGN);
+
+    Planned planned;
+    bool served = planned_open(&planned, options, err) &&
+                  planned_show(&planned, options, stderr, err) &&
+                  load_and_serve(&planned, options, started, err);
+
+    planned_close(&planned);
+    return served;
+}

@@ -1,0 +1,47 @@
+#include <stdio.h>
+
+#include "cli/options.h"
+
+#define FLAG_COLUMN 30
+
+static void print_overview(void) {
+    puts("snug serves language models inside a memory plan that it works out before loading.\n\n"
+         "Usage: snug COMMAND [flags]\n");
+
+    for (const Command *command = commands; command->name; command++)
+        printf("  %-6s %-15s %s\n", command->name, command->operands, command->summary);
+
+    puts("\nMODEL is a Hugging Face name (org/name[@revision]) or a folder.\n"
+         "Exit status: 0 done or fits, 1 failed, 2 wrong usage, 3 does not fit.\n"
+         "See also: snug COMMAND --help, snug --version");
+}
+
+static void print_flag(const Flag *flag) {
+    char usage[64];
+    snprintf(usage, sizeof usage, "--%s %s", flag->names[0],
+             flag->value_name ? flag->value_name : "");
+    printf("  %-*s%s\n", FLAG_COLUMN, usage, flag->help);
+    if (!flag->names[1]) return;
+
+    printf("  %-*salso", FLAG_COLUMN, "");
+    for (size_t i = 1; i < COUNT(flag->names) && flag->names[i]; i++)
+        printf(" --%s", flag->names[i]);
+    putchar('\n');
+}
+
+void help_print(const Command *command) {
+    if (!command) {
+        print_overview();
+        return;
+    }
+
+    printf("%s.\n\nUsage: snug %s %s\n\n", command->summary, command->name, command->operands);
+
+    bool has_flags = false;
+    for (const Flag *flag = flags; flag->names[0]; flag++) {
+        if (!(flag->commands & command->id) || flag->type == FLAG_UNSUPPORTED) continue;
+        print_flag(flag);
+        has_flags = true;
+    }
+    printf("%sExample: %s\n", has_flags ? "\n" : "", command->example);
+}

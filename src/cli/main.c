@@ -1,0 +1,36 @@
+#include <errno.h>
+#include <stdio.h>
+
+#include "cli/options.h"
+
+static int exit_status(ErrorKind kind) {
+    switch (kind) {
+    case ERROR_USAGE: return 2;
+    case ERROR_DOES_NOT_FIT: return 3;
+    default: return 1;
+    }
+}
+
+static bool run(int argc, char **argv, Error *err) {
+    Options options;
+    if (!options_parse(argc, argv, &options, err)) return false;
+
+    if (options.wants_version)
+        puts("snug " SNUG_VERSION);
+    else if (options.wants_help)
+        help_print(options.command);
+    else if (!options.command->run(&options, err))
+        return false;
+
+    return fflush(stdout) == 0 || fail(err, "cannot write the output: %s", strerror(errno));
+}
+
+int main(int argc, char **argv) {
+    Error err = {0};
+    if (run(argc, argv, &err)) return 0;
+
+    /* A refusal has been printed with its plan. */
+    fflush(stdout);
+    if (err.message[0]) log_error("%s", err.message);
+    return exit_status(err.kind);
+}

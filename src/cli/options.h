@@ -1,0 +1,88 @@
+/* options.h: the command line, read through one table of commands and one of flags. */
+#ifndef SNUG_CLI_OPTIONS_H
+#define SNUG_CLI_OPTIONS_H
+
+#include "plan/plan.h"
+
+/* Bits, so that a flag can name the commands that take it. */
+typedef enum CommandId {
+    COMMAND_PLAN = 1 << 0,
+    COMMAND_SERVE = 1 << 1,
+    COMMAND_RUN = 1 << 2,
+    COMMAND_PULL = 1 << 3,
+    COMMAND_CHECK = 1 << 4,
+    COMMAND_BENCH = 1 << 5,
+} CommandId;
+
+typedef struct Options Options;
+
+typedef struct Command {
+    CommandId id;
+    const char *name;
+    const char *operands; /* For the usage line. */
+    size_t operands_min;
+    size_t operands_max;
+    const char *summary;
+    const char *example;
+    bool (*run)(const Options *options, Error *err);
+} Command;
+
+struct Options {
+    const Command *command; /* NULL with a bare --help or --version. */
+    const char *model;
+    const char *prompt;
+    bool wants_help;
+    bool wants_version;
+    bool json;
+    PlanFlags plan;
+
+    const char *host;
+    uint32_t port;
+    const char *api_key;
+    const char *served_model_name;
+    const char *chat_template;
+
+    const char *system;
+    float temperature; /* Negative when not given. */
+    uint32_t seed;     /* UINT32_MAX when not given. */
+    uint32_t max_tokens;
+
+    uint32_t prompt_tokens;
+    uint32_t output_tokens;
+    uint32_t streams;
+    uint32_t depth;
+    uint32_t repeats;
+};
+
+typedef enum FlagType {
+    FLAG_SWITCH,
+    FLAG_STRING,
+    FLAG_COUNT,
+    FLAG_SIZE,
+    FLAG_REAL,
+    FLAG_CHOICE,      /* Takes only the words in `value_name`, and stores nothing. */
+    FLAG_UNSUPPORTED, /* Refused by name; `help` says what to do instead. */
+} FlagType;
+
+typedef struct Flag {
+    const char *names[4]; /* Ours, and then other engines' spellings. */
+    const char *value_name;
+    const char *help;
+    unsigned commands;
+    FlagType type;
+    size_t offset; /* In Options. */
+    uint32_t low;
+    uint32_t high;
+} Flag;
+
+/* Each ends with an entry that has no name. */
+extern const Command commands[];
+extern const Flag flags[];
+extern const Options default_options;
+
+bool options_parse(int argc, char **argv, Options *options, Error *err);
+
+/* For all commands when `command` is NULL. */
+void help_print(const Command *command);
+
+#endif

@@ -1,0 +1,42 @@
+#include "cli/planned.h"
+
+#include <stdlib.h>
+
+bool planned_open(Planned *planned, const Options *options, Error *err) {
+    *planned = (Planned){
+        .name = options->served_model_name ? options->served_model_name : options->model,
+        .checkpoint = checkpoint_open(options->model, err),
+    };
+    if (!planned->checkpoint) return false;
+
+    if (!shape_read(checkpoint_config(planned->checkpoint), &planned->shape, err))
+        return fail_in(err, "%s", options->model);
+    if (!plan_make(&planned->plan, options->model, planned->checkpoint, &planned->shape,
+                   options->plan, supply_query(""), err))
+        return false;
+
+    char *storage = malloc(PLAN_JSON_BYTES);
+    CHECK(storage);
+    planned->json = buffer_over(storage, PLAN_JSON_BYTES);
+    plan_write_json(&planned->plan, planned->name, &planned->json);
+
+    return !planned->json.overflowed ||
+           fail_as(err, ERROR_USAGE, "the model's name is too long; shorten --served-model-name");
+}
+
+bool planned_show(const Planned *planned, const Options *options, FILE *table, Error *err) {
+    if (options->json) {
+        puts(planned->json.data);
+        fflush(stdout);
+    } else {
+        plan_view_print(table, &planned->plan, options->command->name);
+    }
+
+    if (!planned->plan.fits) *err = (Error){.kind = ERROR_DOES_NOT_FIT};
+    return planned->plan.fits;
+}
+
+void planned_close(Planned *planned) {
+    if (planned->checkpoint) checkpoint_close(planned->checkpoint);
+    free(planned->json.data);
+}

@@ -1,0 +1,113 @@
+/* Every command and flag. Parsing and --help both read these. */
+#include <stddef.h>
+
+#include "cli/commands.h"
+
+#define EXAMPLE_MODEL "Qwen/Qwen3-0.6B"
+
+#define LOADING (COMMAND_SERVE | COMMAND_RUN | COMMAND_BENCH)
+#define PLANNING (COMMAND_PLAN | LOADING)
+
+/* plan takes serve's flags, so that the same line can be tried with either. */
+#define SERVING (COMMAND_SERVE | COMMAND_PLAN)
+
+#define STORES(kind, member) .type = (kind), .offset = offsetof(Options, member)
+#define COUNTS(member, least, most) STORES(FLAG_COUNT, member), .low = (least), .high = (most)
+
+// clang-format off
+const Command commands[] = {
+    {COMMAND_PLAN, "plan", "MODEL", 1, 1,
+     "Say whether and how a model fits, without reading its weights",
+     "snug plan " EXAMPLE_MODEL " --memory 4GiB", command_plan},
+    {COMMAND_SERVE, "serve", "MODEL", 1, 1,
+     "Plan, reserve, load and serve a model over the OpenAI API",
+     "snug serve " EXAMPLE_MODEL " --max-model-len 8K --port 8000", command_serve},
+    {COMMAND_RUN, "run", "MODEL [PROMPT]", 1, 2,
+     "Chat in the terminal, or answer PROMPT or piped input once",
+     "snug run " EXAMPLE_MODEL " 'Why is the sky blue?'", command_run},
+    {COMMAND_PULL, "pull", "MODEL", 1, 1,
+     "Download a model into the Hugging Face cache, and print its folder",
+     "snug pull " EXAMPLE_MODEL, command_pull},
+    {COMMAND_CHECK, "check", "", 0, 0,
+     "Show this machine's limits, who holds its memory, and the kernels chosen",
+     "snug check --json", command_check},
+    {COMMAND_BENCH, "bench", "MODEL", 1, 1,
+     "Measure prefill and decode speed",
+     "snug bench " EXAMPLE_MODEL " --streams 8", command_bench},
+    {0},
+};
+
+const Flag flags[] = {
+    {{"memory"}, "SIZE", "the most memory to use, such as 6GiB",
+     PLANNING, STORES(FLAG_SIZE, plan.memory)},
+    {{"max-model-len", "context-length", "max-sequence-length", "max-seq-len"}, "N",
+     "the longest prompt plus answer, in tokens",
+     PLANNING, COUNTS(plan.sizes.max_model_len, 2, CONTEXT_MAX)},
+    {{"max-total-tokens"}, "N", "the KV pool, in tokens",
+     PLANNING, COUNTS(plan.sizes.kv_tokens, 2, KV_TOKENS_MAX)},
+    {{"max-num-seqs", "max-running-requests", "max-batch-size"}, "N", "requests that run at once",
+     PLANNING, COUNTS(plan.sizes.max_num_seqs, 1, 65536)},
+    {{"max-num-batched-tokens", "chunked-prefill-size", "max-num-tokens-per-batch"}, "N",
+     "tokens in one step",
+     PLANNING, COUNTS(plan.sizes.max_num_batched_tokens, 1, 1U << 20)},
+    {{"threads"}, "N", "compute threads (the CPUs allowed, within the quota)",
+     PLANNING, COUNTS(plan.threads, 1, 1024)},
+    {{"device"}, "auto|cpu", "where the model runs", PLANNING, .type = FLAG_CHOICE},
+    {{"kv-cache-dtype"}, "auto", "the KV cache's type: 16 bits", PLANNING, .type = FLAG_CHOICE},
+    {{"tensor-parallel-size", "tp", "tp-size"}, "1", "devices that share each layer",
+     PLANNING, .type = FLAG_CHOICE},
+    {{"pipeline-parallel-size", "pp", "pp-size"}, "1", "devices that the layers are spread over",
+     PLANNING, .type = FLAG_CHOICE},
+    {{"json"}, NULL, "print one JSON object",
+     COMMAND_PLAN | COMMAND_SERVE | COMMAND_CHECK | COMMAND_BENCH, STORES(FLAG_SWITCH, json)},
+
+    {{"host"}, "HOST", "the address to listen on (127.0.0.1)", SERVING, STORES(FLAG_STRING, host)},
+    {{"port"}, "N", "the port (8000); 0 picks a free one", SERVING, COUNTS(port, 0, 65535)},
+    {{"api-key"}, "KEY", "require this key; or set SNUG_API_KEY",
+     SERVING, STORES(FLAG_STRING, api_key)},
+    {{"served-model-name"}, "NAME", "the model's name for clients",
+     SERVING, STORES(FLAG_STRING, served_model_name)},
+    {{"chat-template"}, "FILE", "a Jinja template to use in place of the model's",
+     SERVING | COMMAND_RUN, STORES(FLAG_STRING, chat_template)},
+
+    {{"system"}, "TEXT", "a system prompt", COMMAND_RUN, STORES(FLAG_STRING, system)},
+    {{"temperature"}, "X", "0 is greedy (the model's default)",
+     COMMAND_RUN, STORES(FLAG_REAL, temperature), .high = 100},
+    {{"seed"}, "N", "makes answers repeatable", COMMAND_RUN, COUNTS(seed, 0, INT32_MAX)},
+    {{"max-tokens"}, "N", "the longest answer", COMMAND_RUN, COUNTS(max_tokens, 1, CONTEXT_MAX)},
+
+    {{"prompt-tokens"}, "N", "the prefill test's prompt (512); 0 skips it",
+     COMMAND_BENCH, COUNTS(prompt_tokens, 0, CONTEXT_MAX)},
+    {{"output-tokens"}, "N", "the one-stream test's answer (128); 0 skips it",
+     COMMAND_BENCH, COUNTS(output_tokens, 0, CONTEXT_MAX)},
+    {{"streams"}, "N", "the many-stream test's streams (16); 0 skips it",
+     COMMAND_BENCH, COUNTS(streams, 0, 1024)},
+    {{"depth"}, "N", "tokens already in the context in each test (0)",
+     COMMAND_BENCH, COUNTS(depth, 0, CONTEXT_MAX)},
+    {{"repeats"}, "N", "runs of each test, of which the median counts (3)",
+     COMMAND_BENCH, COUNTS(repeats, 1, BENCH_REPEATS_MAX)},
+
+    {{"gpu-memory-utilization", "mem-fraction-static"}, NULL,
+     "snug needs no fraction: leave it out, or give a budget such as --memory 6GiB",
+     PLANNING, .type = FLAG_UNSUPPORTED},
+    {{"quantization"}, NULL, "weights are served as they are stored; leave it out",
+     PLANNING, .type = FLAG_UNSUPPORTED},
+    {{"on"}, NULL, "plans are for this machine; use --memory to try a smaller budget",
+     PLANNING, .type = FLAG_UNSUPPORTED},
+    {{"config"}, NULL, "give the settings as flags", PLANNING, .type = FLAG_UNSUPPORTED},
+    {{"cluster", "cluster-key"}, NULL, "a model runs on one machine; leave it out",
+     PLANNING, .type = FLAG_UNSUPPORTED},
+    {.names = {NULL}},
+};
+// clang-format on
+
+const Options default_options = {
+    .host = "127.0.0.1",
+    .port = 8000,
+    .temperature = -1,
+    .seed = UINT32_MAX,
+    .prompt_tokens = 512,
+    .output_tokens = 128,
+    .streams = 16,
+    .repeats = 3,
+};

@@ -1,0 +1,128 @@
+#include "plan/instance.h"
+
+#include "base/os.h"
+
+/* The path of one of the checkpoint's optional files, or NULL when it has none. */
+static const char *optional_file(const Plan *plan, const char *name, Path *path) {
+    Error ignored;
+    bool named =
+        path_format(path, &ignored, "%s/%s", checkpoint_folder(plan->stage.checkpoint), name);
+    return named && file_exists(path->text) ? path->text : NULL;
+}
+
+/* A download can take an hour, and touching memory that has gone meanwhile is fatal. */
+static bool reserve(Instance *instance, const Plan *plan, Error *err) {
+    os_heap_trim();
+    Supply supply = supply_query("");
+
+    if (plan->demand.total > supply_bytes(&supply))
+        return fail_as(err, ERROR_DOES_NOT_FIT,
+                       "the plan needs %s, and %s has fallen to %s since it was made; start snug "
+                       "again to plan for that",
+                       size_text(plan->demand.total).text, limit_phrase(supply.tightest),
+                       size_text(supply_bytes(&supply)).text);
+
+    return arena_reserve(&instance->memory, plan->demand.total - plan->demand.bytes[PART_RUNTIME],
+                         err);
+}
+
+static bool load_tokenizer(Instance *instance, const Plan *plan, Error *err) {
+    Path path;
+    if (!optional_file(plan, "tokenizer.json", &path)) return true;
+
+    Arena workspace = instance->layout.request_memory.workspace;
+    CHECK(workspace.size >= tokenizer_load_workspace_bytes(instance->model.vocab_size));
+    if (!tokenizer_load(instance->layout.tokenizer, path.text, &workspace, err)) return false;
+
+    instance->model.tokenizer = instance->layout.tokenizer;
+    return true;
+}
+
+static bool load_chat_template(Instance *instance, const Plan *plan, const char *override,
+                               Error *err) {
+    Path paths[3];
+    ChatTemplateFiles files = {
+        .override = override,
+        .jinja = optional_file(plan, "chat_template.jinja", &paths[0]),
+        .tokenizer_config = optional_file(plan, "tokenizer_config.json", &paths[1]),
+        .special_tokens_map = optional_file(plan, "special_tokens_map.json", &paths[2]),
+    };
+
+    ChatTemplate *template = instance->layout.chat_template;
+    Arena workspace = instance->layout.request_memory.workspace;
+    if (!chat_template_load(template, &files, &workspace, err)) return false;
+
+    if (chat_template_exists(template)) instance->model.chat_template = template;
+    return true;
+}
+
+static bool load_generation_config(Instance *instance, const Plan *plan, Error *err) {
+    GenerationConfig *generation = &instance->generation;
+    const Tokenizer *tokenizer = instance->model.tokenizer;
+
+    Path path;
+    if (!generation_config_load(generation, checkpoint_config(plan->stage.checkpoint),
+                                optional_file(plan, "generation_config.json", &path),
+                                instance->layout.request_memory.workspace, err))
+        return false;
+
+    /* Fine-tunes often name their end-of-turn token only in the tokenizer's settings. */
+    uint32_t eos = 0;
+    Text eos_text = chat_template_eos_token(instance->layout.chat_template);
+    if (tokenizer && tokenizer_find_added(tokenizer, eos_text, &eos) &&
+        !generation_config_add_eos(generation, eos, err))
+        return false;
+
+    instance->model.default_sampling = generation->sampling;
+    engine_set_ending(instance->layout.engine, tokenizer,
+                      (Tokens){generation->eos, generation->eos_count});
+    return true;
+}
+
+static bool load(Instance *instance, const Plan *plan, const InstanceOptions *options, Error *err) {
+    Layout *layout = &instance->layout;
+    instance->model = (ServedModel){
+        .name = options->name,
+        .engine = layout->engine,
+        .vocab_size = plan->stage.shape->vocab_size,
+        .max_model_len = plan->stage.sizes.max_model_len,
+    };
+
+    /* The small files go first, so that a fault in one does not wait for the weights. */
+    return load_tokenizer(instance, plan, err) &&
+           load_chat_template(instance, plan, options->chat_template, err) &&
+           load_generation_config(instance, plan, err) &&
+           stage_load(&layout->stage, layout->request_memory.workspace, options->progress, err);
+}
+
+bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
+                   Error *err) {
+    CHECK(plan->fits);
+    *instance = (Instance){0};
+
+    if (plan->estimated)
+        return fail(err,
+                    "%s has a config.json and no weights, so it can only be planned; add its "
+                    "model.safetensors",
+                    plan->model);
+
+    if (!checkpoint_fetch(plan->stage.checkpoint, options->progress, err) ||
+        !reserve(instance, plan, err))
+        return false;
+
+    if (!layout_carve(&instance->layout, &plan->stage, &plan->demand, &instance->memory, err)) {
+        arena_release(&instance->memory);
+        return false;
+    }
+    if (load(instance, plan, options, err)) return true;
+
+    instance_close(instance);
+    return false;
+}
+
+void instance_close(Instance *instance) {
+    engine_stop(instance->layout.engine);
+    stage_close(&instance->layout.stage);
+    tokenizer_close(instance->layout.tokenizer);
+    arena_release(&instance->memory);
+}
