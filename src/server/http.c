@@ -1,6 +1,7 @@
 #include "server/http.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 
 #include "base/os.h"
@@ -21,7 +22,10 @@
 /* The longest sleep while there is something that only looking will show. */
 #define TICK_MILLISECONDS 100
 
-_Static_assert(CONNECTIONS_MAX + 64 <= FD_SETSIZE, "select must reach every socket");
+/* Left for the rest of the program. */
+#define OTHER_FILES 64
+
+_Static_assert(CONNECTIONS_MAX + OTHER_FILES <= FD_SETSIZE, "select must reach every socket");
 
 static void on_connection(void *context, struct MHD_Connection *handle, void **slot,
                           enum MHD_ConnectionNotificationCode code) {
@@ -78,7 +82,22 @@ static void on_request_end(void *context, struct MHD_Connection *handle, void **
     if (*slot) connection_end_exchange(*slot, code == MHD_REQUEST_TERMINATED_COMPLETED_OK);
 }
 
+/* macOS starts a program with 256 files, and lets it ask for more. */
+static uint32_t allow_connections(void) {
+    const rlim_t wanted = CONNECTIONS_MAX + OTHER_FILES;
+    struct rlimit files;
+    CHECK(getrlimit(RLIMIT_NOFILE, &files) == 0);
+
+    struct rlimit raised = {min_size(wanted, files.rlim_max), files.rlim_max};
+    if (files.rlim_cur < wanted && setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
+
+    size_t spare = sub_sat(min_size(wanted, files.rlim_cur), OTHER_FILES);
+    return (uint32_t)max_size(spare, 1);
+}
+
 bool http_open(Http *http, int socket, Site *site, Queue *queue, Waker *waker, Error *err) {
+    http->listening = socket;
+    http->connection_limit = allow_connections();
     http->site = site;
     http->queue = queue;
     http->waker = waker;
@@ -113,7 +132,7 @@ static Shortage find_shortage(const Http *http) {
     return (Shortage){
         .of_body_room = is_full || queue_has_job_in(queue, JOB_NEEDS_BODY_ROOM),
         .of_reply_room = is_full || queue_has_job_in(queue, JOB_NEEDS_REPLY_ROOM),
-        .of_connections = http->connection_count == CONNECTIONS_MAX,
+        .of_connections = http->connection_count >= http->connection_limit,
     };
 }
 
@@ -237,6 +256,9 @@ void http_turn(Http *http) {
     MHD_get_timeout(http->daemon, &watch.milliseconds);
     watch_readable(&watch, http->waker->read_end);
     watch_suspended(http, &watch);
+
+    /* libmicrohttpd would accept a newcomer and close it; in the backlog it soon gets an answer. */
+    if (shortage.of_connections) FD_CLR(http->listening, &watch.readable);
 
     bool is_short = shortage.of_body_room || shortage.of_reply_room || shortage.of_connections;
     if (is_short || http->is_closing) watch_at_most(&watch, TICK_MILLISECONDS);

@@ -10,12 +10,14 @@
 
 typedef struct Http {
     struct MHD_Daemon *daemon;
+    int listening;
     Site *site;
     Queue *queue;
     Waker *waker;
 
     Connection connections[CONNECTIONS_MAX];
     uint32_t connection_count;
+    uint32_t connection_limit; /* Below CONNECTIONS_MAX where files are scarce. */
     double ticked_at;
     bool is_closing;
 } Http;
