@@ -5,7 +5,7 @@
 #include "base/arena.h"
 
 /* What a connection may keep beside its request, such as the buffer its answer is written to. */
-#define REQUEST_EXTRA_BYTES (64 * KIB)
+#define REQUEST_EXTRA_BYTES (48 * KIB)
 
 typedef struct RequestMemory {
     size_t body_bytes_max;
