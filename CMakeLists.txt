@@ -22,6 +22,7 @@ endif()
 if(SNUG_SANITIZE)
   add_compile_options(-fsanitize=${SNUG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SNUG_SANITIZE})
+  add_compile_definitions(SNUG_SANITIZED)
 endif()
 
 find_package(Threads REQUIRED)

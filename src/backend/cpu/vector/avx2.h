@@ -82,6 +82,15 @@ static inline Vec vec_fma(Vec a, Vec b, Vec c) {
     return (Vec){_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
 }
 
+/* sums + value * weights. The matrix kernel needs all 16 registers, and spills unless the compiler
+ * is told to sum in place. */
+static inline Vec vec_accumulate(Vec sums, float value, Vec weights) {
+    __m256 spread = _mm256_set1_ps(value);
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sums.low) : "x"(spread), "x"(weights.low));
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sums.high) : "x"(spread), "x"(weights.high));
+    return sums;
+}
+
 /* Moves each float's lowest bits into its exponent. */
 static inline Vec vec_low_bits_to_exponent(Vec a) {
     return (Vec){_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a.low), 23)),

@@ -68,6 +68,10 @@ static inline Vec vec_fma(Vec a, Vec b, Vec c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
+static inline Vec vec_accumulate(Vec sums, float value, Vec weights) {
+    return _mm512_fmadd_ps(_mm512_set1_ps(value), weights, sums);
+}
+
 static inline Vec vec_low_bits_to_exponent(Vec a) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23));
 }

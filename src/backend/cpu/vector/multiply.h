@@ -49,7 +49,7 @@ SPECIALISED void add_pair(Sums sums, const Tile *tile, Block block, const uint8_
 
             UNROLLED for (size_t row = 0; row < block.rows; row++) {
                 const float *input = (const float *)tile->input + row * tile->input_stride + k;
-                sums[row][p] = vec_fma(vec_of(input[half]), weights, sums[row][p]);
+                sums[row][p] = vec_accumulate(sums[row][p], input[half], weights);
             }
 
             /* Else the compiler keeps what it loaded for the next round, and spills a sum. */
