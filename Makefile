@@ -1,0 +1,52 @@
+# The build itself is in CMakeLists.txt. These targets also install what a fresh machine lacks.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PYTEST_FLAGS ?= -m "not slow"
+
+DEFAULT_MODEL := Qwen/Qwen3-0.6B
+FALLBACK_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all run test lint install clean
+
+all:
+	@scripts/setup build
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug
+
+# make run [MODEL=org/name] [ARGS="--port 8080"]
+run: all
+ifdef MODEL
+	@exec $(BUILD)/snug serve "$(MODEL)" $(ARGS)
+else
+	@model=$(DEFAULT_MODEL); \
+	if ! $(BUILD)/snug pull $$model >/dev/null; then \
+		echo "$$model cannot be downloaded, so serving $(FALLBACK_MODEL)" >&2; \
+		model=$(FALLBACK_MODEL); \
+	fi; \
+	exec $(BUILD)/snug serve $$model $(ARGS)
+endif
+
+test:
+	@scripts/setup build test
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DSNUG_TESTS=ON $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	@ctest --test-dir $(BUILD) --output-on-failure
+	@SNUG_BUILD="$(abspath $(BUILD))" .venv/bin/pytest -q $(PYTEST_FLAGS)
+
+lint:
+	@scripts/setup build test lint
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DSNUG_TESTS=ON $(CMAKE_FLAGS)
+	find src tests -name '*.[ch]' | xargs clang-format --dry-run -Werror
+	find src tests -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+install: all
+	@cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+clean:
+	rm -rf $(BUILD)
