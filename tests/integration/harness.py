@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SNUG_BUILD", ROOT / "build"))
 SNUG = BUILD / "snug"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LEVELS = ["avx512", "avx2", "reference"]
 MIB = 1 << 20
 
 
@@ -45,13 +46,27 @@ def plan(*args, **options):
     return json.loads(snug("plan", *args, "--json", **options).stdout)
 
 
+def kernel_levels():
+    return json.loads(snug("check", "--json").stdout)["devices"][0]["kernels_supported"]
+
+
+def at_level(level):
+    """Server options that force a level of kernels, emulated if this CPU lacks AVX-512."""
+    env = {"SNUG_CPU_KERNELS": level}
+    if level in kernel_levels():
+        return {"env": env}
+    if level == "avx512" and driver("snug_emulated").exists():
+        return {"env": env, "program": driver("snug_emulated")}
+    pytest.skip(f"this CPU cannot run the {level} kernels")
+
+
 class Server:
     """`snug serve` on a free loopback port. Leaving the block checks that it stops cleanly."""
 
-    def __init__(self, *args, env=None, wait=True, **options):
+    def __init__(self, *args, env=None, wait=True, program=SNUG, **options):
         self.log_file = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [SNUG, "serve", "--port", "0", *map(str, args)],
+            [program, "serve", "--port", "0", *map(str, args)],
             env=os.environ | (env or {}),
             stdout=self.log_file,
             stderr=self.log_file,

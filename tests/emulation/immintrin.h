@@ -1,0 +1,37 @@
+/* Stands in for the compiler's header, so that the AVX-512 kernels are tested on any x86 CPU.
+ * SIMDe has nearly all of the instructions; the two conversions below follow Intel's manual. */
+#ifndef SNUG_TESTS_EMULATION_IMMINTRIN_H
+#define SNUG_TESTS_EMULATION_IMMINTRIN_H
+
+#define SIMDE_NO_NATIVE
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+#include <stdbool.h>
+
+#include "base/dtype.h"
+
+#define __builtin_cpu_supports(name)                                                               \
+    (strncmp(name, "avx512", 6) == 0 || __builtin_cpu_supports(name))
+
+#define __m512bh simde__m512bh
+
+static inline __m512 _mm512_cvtph_ps(__m256i halves) {
+    float values[16];
+    for (size_t i = 0; i < 16; i++) values[i] = dtype_load(DTYPE_F16, &halves, i);
+    return _mm512_loadu_ps(values);
+}
+
+static inline __m256i _mm512_cvtneps_pbh(__m512 floats) {
+    float values[16];
+    _mm512_storeu_ps(values, floats);
+
+    uint16_t halves[16];
+    for (size_t i = 0; i < 16; i++) {
+        bool is_subnormal = (float_bits(values[i]) & 0x7F800000) == 0;
+        halves[i] = bf16_from_float(is_subnormal ? values[i] * 0 : values[i]);
+    }
+    return _mm256_loadu_si256(halves);
+}
+
+#endif

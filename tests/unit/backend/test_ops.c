@@ -1,0 +1,195 @@
+/* Linears and attention at every level, against the textbook formulas in double precision.
+ * Memory starts as NaNs, so anything that reads what it should not shows. */
+#include "unit/unit.h"
+
+#include <math.h>
+
+#include "backend/cpu/ops.h"
+#include "unit/backend/values.h"
+
+#define ROWS_MAX 300
+#define INPUTS_MAX 80
+#define OUTPUTS_MAX 100
+
+typedef struct Rig {
+    Arena arena;
+    CpuBackend cpu;
+    Backend *backend;
+    const BackendOps *ops;
+    uint64_t seed;
+} Rig;
+
+static void rig_open(Rig *rig, const Kernels *kernels, uint32_t threads, uint64_t seed) {
+    *rig = (Rig){.arena = test_arena(8 * MIB), .seed = seed};
+    memset(rig->arena.base, 0xFF, rig->arena.size);
+
+    rig->cpu = cpu_backend((Host){thread_pool_layout(&rig->arena, threads), threads, kernels});
+    rig->backend = &rig->cpu.backend;
+    rig->ops = rig->backend->ops;
+    rig->ops->take_workspace(rig->backend, &rig->arena, &(OpBounds){ROWS_MAX, 1, INPUTS_MAX, 64});
+
+    Error err;
+    assert_ok(thread_pool_start(rig->cpu.host.pool, &err), err);
+}
+
+static void rig_close(Rig *rig) {
+    thread_pool_stop(rig->cpu.host.pool);
+    arena_release(&rig->arena);
+}
+
+static Tensor random_rows(Rig *rig, uint32_t rows, uint32_t columns) {
+    Tensor tensor = rig->ops->take_rows(&rig->arena, rows, columns);
+    for (size_t row = 0; row < rows; row++)
+        for (size_t i = 0; i < columns; i++) row_at(tensor, row)[i] = random_narrow(&rig->seed);
+    return tensor;
+}
+
+static Tensor rows_from(Tensor tensor, uint32_t first, uint32_t count) {
+    tensor.data = row_at(tensor, first);
+    tensor.rows = count;
+    return tensor;
+}
+
+static void assert_same_bits(Tensor a, Tensor b) {
+    for (size_t row = 0; row < a.rows; row++)
+        assert_memory_equal(row_at(a, row), row_at(b, row), a.columns * sizeof(float));
+}
+
+static double linear_output(const Linear *linear, const void *stored, const float *in, size_t row) {
+    size_t inputs = linear->weight.columns;
+    double sum = ((const float *)linear->bias.data)[row];
+
+    for (size_t k = 0; k < inputs; k++)
+        sum += (double)in[k] * dtype_load(linear->weight.dtype, stored, row * inputs + k);
+    return sum;
+}
+
+static void check_linear(Rig *rig, DType dtype, bool gated) {
+    static float stored[2 * OUTPUTS_MAX * INPUTS_MAX];
+    uint32_t rows = 1 + random_below(&rig->seed, 120);
+    uint32_t inputs = 1 + random_below(&rig->seed, INPUTS_MAX);
+    uint32_t outputs = 1 + random_below(&rig->seed, OUTPUTS_MAX);
+    uint32_t stored_rows = gated ? 2 * outputs : outputs;
+
+    for (size_t i = 0; i < COUNT(stored); i++)
+        store_narrow(dtype, stored, i, random_narrow(&rig->seed));
+
+    Linear linear = {rig->ops->take_matrix(&rig->arena, dtype, stored_rows, inputs, gated),
+                     random_rows(rig, 1, stored_rows)};
+    rig->ops->write_matrix(rig->backend, linear.weight, 0, stored_rows, dtype, stored);
+
+    Tensor in = random_rows(rig, rows, inputs);
+    Tensor together = random_rows(rig, rows, outputs);
+    Tensor alone = random_rows(rig, rows, outputs);
+    rig->ops->linear(rig->backend, together, in, NULL, &linear);
+
+    for (uint32_t row = 0; row < rows; row++) {
+        rig->ops->linear(rig->backend, rows_from(alone, row, 1), rows_from(in, row, 1), NULL,
+                         &linear);
+
+        for (size_t i = 0; i < outputs; i++) {
+            double wanted = linear_output(&linear, stored, row_at(in, row), i);
+            if (gated)
+                wanted *= linear_output(&linear, stored, row_at(in, row), outputs + i) /
+                          (1 + exp(-wanted));
+            assert_true(fabs(row_at(together, row)[i] - wanted) < 1e-5 * (4 + fabs(wanted)));
+        }
+    }
+    assert_same_bits(together, alone);
+}
+
+TEST(linears_are_right_and_the_same_in_any_batch) {
+    for (size_t level = 0; kernels_supported(level); level++) {
+        Rig rig;
+        rig_open(&rig, kernels_supported(level), 3, 10);
+
+        for (uint32_t i = 0; i < 18; i++) check_linear(&rig, (DType)(i % 3), i % 2);
+        rig_close(&rig);
+    }
+}
+
+static double attention_output(const Attention *attention, Tensor qkv, uint32_t row, size_t head,
+                               size_t d) {
+    size_t dim = attention->head_dim;
+    size_t kv_head = head / (attention->head_count / attention->kv_head_count);
+    size_t key_at = (attention->head_count + kv_head) * dim;
+    size_t value_at = key_at + attention->kv_head_count * dim;
+    double sum = 0;
+    double total = 0;
+
+    for (size_t seen = attention->window ? sub_sat(row + 1, attention->window) : 0; seen <= row;
+         seen++) {
+        double score = 0;
+        for (size_t i = 0; i < dim; i++)
+            score += (double)row_at(qkv, row)[head * dim + i] * row_at(qkv, seen)[key_at + i];
+
+        double weight = exp(score / sqrt((double)dim));
+        sum += weight * row_at(qkv, seen)[value_at + d];
+        total += weight;
+    }
+    return sum / total;
+}
+
+/* Runs all of `qkv` as one sequence, in random chunks of up to `chunk_max`, on a fresh cache. */
+static Tensor attend(Rig *rig, Attention attention, Tensor qkv, uint32_t chunk_max) {
+    static const uint32_t pages[] = {7, 2, 9, 0, 4, 5, 1, 8, 3, 6};
+    static const uint32_t row_spans[ROWS_MAX];
+    attention.cache = rig->ops->take_cache(&rig->arena, &attention, COUNT(pages));
+    Tensor out =
+        rig->ops->take_rows(&rig->arena, qkv.rows, attention.head_count * attention.head_dim);
+
+    for (uint32_t first = 0, count = 0; first < qkv.rows; first += count) {
+        count = min_u32(1 + random_below(&rig->seed, chunk_max), qkv.rows - first);
+        Span span = {0, count, first, pages};
+        Batch batch = {.row_spans = row_spans, .row_count = count, .spans = &span, .span_count = 1};
+
+        rig->ops->attend(rig->backend, rows_from(out, first, count), rows_from(qkv, first, count),
+                         (Tensor){0}, &attention, &batch);
+    }
+    return out;
+}
+
+static void check_attention(const Kernels *kernels, Attention attention) {
+    Rig rig;
+    rig_open(&rig, kernels, 3, 20);
+    size_t dim = attention.head_dim;
+    Tensor qkv =
+        random_rows(&rig, ROWS_MAX - 1,
+                    (attention.head_count + 2 * attention.kv_head_count) * attention.head_dim);
+
+    Tensor out = attend(&rig, attention, qkv, UINT32_MAX);
+    assert_same_bits(out, attend(&rig, attention, qkv, 1));
+    assert_same_bits(out, attend(&rig, attention, qkv, 40));
+
+    /* A kernel that takes BF16 rounds each weight by up to 2^-8, and values stay under 2. */
+    double tolerance = kernels->multipliers[DTYPE_BF16].input == DTYPE_BF16 ? 0x1p-7 : 1e-5;
+
+    for (uint32_t row = 0; row < qkv.rows; row++) {
+        size_t column = random_below(&rig.seed, out.columns);
+        double wanted = attention_output(&attention, qkv, row, column / dim, column % dim);
+        assert_that(fabs(row_at(out, row)[column] - wanted) < tolerance, "%s, row %u",
+                    kernels->name, row);
+    }
+    rig_close(&rig);
+}
+
+TEST(attention_is_right_and_the_same_in_any_chunks) {
+    static const Attention cases[] = {
+        {.head_count = 4, .kv_head_count = 2, .head_dim = 64},
+        {.head_count = 7, .kv_head_count = 1, .head_dim = 10},
+        {.head_count = 3, .kv_head_count = 3, .head_dim = 40, .window = 37},
+        {.head_count = 2, .kv_head_count = 1, .head_dim = 16, .window = 1},
+    };
+
+    for (size_t level = 0; kernels_supported(level); level++)
+        for (size_t i = 0; i < COUNT(cases); i++)
+            check_attention(kernels_supported(level), cases[i]);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(linears_are_right_and_the_same_in_any_batch),
+        cmocka_unit_test(attention_is_right_and_the_same_in_any_chunks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,212 @@
+/* The real scheduler and page pool over a stand-in model, whose next token is a hash of the whole
+ * context as read back from the pages. A page that is lost, stale or wrongly shared changes it. */
+#include "unit/unit.h"
+
+#include "engine/scheduler.h"
+
+#define VOCAB 3
+#define CONTEXT 200
+#define PAGES_MAX 32
+#define ROWS_MAX 64
+#define REQUESTS_MAX 300
+
+typedef struct Client {
+    Request *request;
+    uint32_t releases;
+} Client;
+
+typedef struct World {
+    Arena arena;
+    EngineSizes sizes;
+    Scheduler *scheduler;
+    uint64_t cache[PAGES_MAX][KV_PAGE_TOKENS];
+    Client clients[REQUESTS_MAX];
+    uint32_t client_count;
+} World;
+
+static World world;
+
+static void world_open(EngineSizes sizes) {
+    world = (World){.arena = test_arena(2 * MIB), .sizes = sizes};
+    world.scheduler = scheduler_layout(&world.arena, sizes);
+}
+
+static void note_release(void *context, bool released) {
+    Client *client = context;
+    assert_int_equal(client->releases, 0);
+    client->releases += released;
+}
+
+static Request *submit(RequestSpec spec) {
+    Client *client = &world.clients[world.client_count++];
+    client->request = request_layout(&world.arena, &spec);
+    client->request->listener = (Listener){note_release, client};
+
+    scheduler_add(world.scheduler, client->request);
+    return client->request;
+}
+
+static uint64_t *cache_slot(const Span *span, uint32_t position) {
+    return &world.cache[span->pages[position / KV_PAGE_TOKENS]][position % KV_PAGE_TOKENS];
+}
+
+static uint64_t context_hash(const Batch *batch, uint32_t row) {
+    uint64_t hash = 0;
+    for (uint32_t position = 0; position <= batch_position(batch, row); position++)
+        hash = hash_mix(hash + *cache_slot(&batch->spans[batch->row_spans[row]], position));
+    return hash;
+}
+
+/* Returns the step that it ran. */
+static const Step *run_step(uint32_t prefill_beside_streams) {
+    scheduler_drop_cancelled(world.scheduler, false);
+    const Step *step = scheduler_build(world.scheduler, prefill_beside_streams);
+    if (!step) return NULL;
+
+    const Batch *batch = &step->batch;
+    assert_in_range(batch->row_count, 1, world.sizes.max_num_batched_tokens);
+    assert_in_range(batch->span_count, 1, world.sizes.max_num_seqs);
+
+    for (uint32_t row = 0; row < batch->row_count; row++)
+        *cache_slot(&batch->spans[batch->row_spans[row]], batch_position(batch, row)) =
+            batch->tokens[row];
+
+    SampleResult results[ROWS_MAX];
+    for (uint32_t i = 0; i < step->sample_count; i++) {
+        uint64_t hash = context_hash(batch, step->samples[i].row);
+        results[i] =
+            (SampleResult){.token = (uint32_t)(hash % VOCAB), .logprob = (float)(hash >> 44)};
+    }
+
+    scheduler_apply(world.scheduler, results, &(Ending){0});
+    return step;
+}
+
+static void check_answer(const Client *client) {
+    const RequestSpec *spec = request_spec(client->request);
+    RequestProgress progress = request_progress(client->request);
+    assert_int_equal(client->releases, 1);
+    if (progress.finish == FINISH_CANCELLED) return;
+
+    assert_int_equal(progress.generated, spec->max_tokens);
+    uint64_t hash = 0;
+
+    for (uint32_t position = 1; position < spec->prompt.count + spec->max_tokens; position++) {
+        hash = hash_mix(hash + request_token(client->request, position - 1));
+        bool is_output = position >= spec->prompt.count;
+        if (is_output) assert_int_equal(request_token(client->request, position), hash % VOCAB);
+
+        Logprobs logprobs = {0};
+        bool scored = request_logprobs(client->request, position, &logprobs);
+        assert_int_equal(scored, is_output || spec->prompt_logprobs);
+        if (scored) assert_true(logprobs.chosen == (float)(hash >> 44));
+    }
+}
+
+static void world_close(void) {
+    for (uint32_t steps = 0; run_step(ROWS_MAX); steps++) assert_true(steps < 100000);
+
+    for (uint32_t i = 0; i < world.client_count; i++) check_answer(&world.clients[i]);
+    assert_int_equal(scheduler_stats(world.scheduler).kv_tokens_used, 0);
+    arena_release(&world.arena);
+}
+
+/* Mostly zeros, so that prompts share prefixes, and equal pages follow unequal ones. */
+static void submit_random(uint64_t *seed) {
+    uint32_t prompt[CONTEXT] = {0};
+    uint32_t count = 1 + random_below(seed, random_below(seed, 2) ? CONTEXT : 40);
+    prompt[(size_t)random_below(seed, 6) * 30] = random_below(seed, VOCAB);
+
+    submit((RequestSpec){
+        .prompt = {prompt, count},
+        .max_tokens = random_below(seed, CONTEXT - count + 1),
+        .logprobs = true,
+        .prompt_logprobs = random_below(seed, 4) == 0,
+    });
+}
+
+TEST(any_mix_of_requests_finishes_with_the_right_tokens) {
+    EngineStats totals = {0};
+
+    for (uint64_t round = 0; round < 12; round++) {
+        uint64_t seed = round << 32;
+        world_open((EngineSizes){
+            .max_model_len = CONTEXT,
+            .kv_tokens = (7 + random_below(&seed, 10)) * KV_PAGE_TOKENS,
+            .max_num_seqs = 1 + random_below(&seed, 12),
+            .max_num_batched_tokens = 1 + random_below(&seed, ROWS_MAX),
+        });
+
+        while (world.client_count < REQUESTS_MAX) {
+            submit_random(&seed);
+            Request *victim = world.clients[random_below(&seed, world.client_count)].request;
+            if (random_below(&seed, 3) == 0) engine_cancel(NULL, victim);
+
+            for (uint32_t steps = random_below(&seed, 30); steps > 0; steps--)
+                run_step(1 + random_below(&seed, ROWS_MAX));
+        }
+
+        totals.pauses += scheduler_stats(world.scheduler).pauses;
+        totals.cached_tokens += scheduler_stats(world.scheduler).cached_tokens;
+        world_close();
+    }
+
+    assert_true(totals.pauses > 100);
+    assert_true(totals.cached_tokens > 10000);
+}
+
+static const uint32_t zeros[CONTEXT];
+static const EngineSizes roomy = {.max_model_len = CONTEXT,
+                                  .kv_tokens = 1024,
+                                  .max_num_seqs = 4,
+                                  .max_num_batched_tokens = ROWS_MAX};
+
+static RequestSpec plain(uint32_t prompt_count, uint32_t max_tokens) {
+    return (RequestSpec){
+        .prompt = {zeros, prompt_count}, .max_tokens = max_tokens, .logprobs = true};
+}
+
+TEST(a_stream_moves_in_every_step_of_a_long_prompt) {
+    world_open(roomy);
+    Request *stream = submit(plain(1, 30));
+    run_step(16);
+
+    submit(plain(160, 1));
+    for (uint32_t steps = 1; steps <= 10; steps++) {
+        assert_int_equal(run_step(16)->prefill_rows, 16);
+        assert_int_equal(request_progress(stream).generated, 1 + steps);
+    }
+    world_close();
+}
+
+TEST(prompts_that_arrive_together_share_their_prefix) {
+    world_open(roomy);
+    submit(plain(130, 1));
+    Request *second = submit(plain(140, 1));
+
+    while (run_step(ROWS_MAX)) continue;
+    assert_int_equal(request_cached_tokens(second), 128);
+    world_close();
+}
+
+TEST(cancelling_frees_the_pages_before_the_next_step) {
+    world_open(roomy);
+    Request *request = submit(plain(150, 50));
+    run_step(ROWS_MAX);
+    assert_int_equal(scheduler_stats(world.scheduler).kv_tokens_used, 160);
+
+    engine_cancel(NULL, request);
+    assert_null(run_step(ROWS_MAX));
+    assert_int_equal(request_progress(request).finish, FINISH_CANCELLED);
+    world_close();
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_mix_of_requests_finishes_with_the_right_tokens),
+        cmocka_unit_test(a_stream_moves_in_every_step_of_a_long_prompt),
+        cmocka_unit_test(prompts_that_arrive_together_share_their_prefix),
+        cmocka_unit_test(cancelling_frees_the_pages_before_the_next_step),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
