@@ -1,6 +1,5 @@
 """Routes, keys, uploads, listening and logging."""
 
-import itertools
 import json
 import shutil
 import socket
@@ -252,8 +251,10 @@ def test_listening_beyond_loopback_warns_unless_there_is_a_key(folder, key):
     command = [*serve_without_a_network(folder, "0.0.0.0"), *key]
 
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        start = "".join(itertools.takewhile(lambda line: "http://" not in line, process.stderr))
+        log = ""
+        while "ready" not in log and (line := process.stderr.readline()):
+            log += line
         process.terminate()
-        rest = process.stderr.read()
 
-    assert ("pass --api-key" in start + rest) == (not key)
+    assert "http://0.0.0.0:8000" in log
+    assert ("pass --api-key" in log) == (not key)
