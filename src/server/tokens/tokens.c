@@ -10,7 +10,8 @@ typedef struct Listing {
     Tokens tokens;
     bool has_names;
 
-    size_t step; /* Pieces written so far. */
+    uint32_t written; /* Tokens, of the list or the text being written. */
+    bool is_at_names;
     bool has_text_begun;
     TextDecoder decoder;
 } Listing;
@@ -56,33 +57,12 @@ static bool read_tokenize(const Call *call, Draft *draft, Refusal *refusal) {
                             &listing->tokens, err);
 }
 
-/* The pieces are each id, the end of the ids, each name, and the end of the names. */
-static WriteStatus write_tokenize(void *state, JsonWriter *json) {
-    Listing *listing = state;
-    Tokens tokens = listing->tokens;
-    size_t step = listing->step++;
-
-    if (step == 0) {
-        json_begin_object(json, NULL);
-        json_put_int(json, "count", tokens.count);
-        json_put_int(json, "max_model_len", listing->model->max_model_len);
-        json_begin_array(json, "tokens");
-    }
-
-    if (step < tokens.count) {
-        json_put_int(json, NULL, tokens.ids[step]);
-        return WRITE_MORE;
-    }
-
-    if (step > tokens.count && step - tokens.count <= tokens.count) {
-        TokenName name;
-        uint32_t token = tokens.ids[step - tokens.count - 1];
-        json_put_text(json, NULL, token_name(listing->model->tokenizer, token, &name));
-        return WRITE_MORE;
-    }
-
+static WriteStatus end_list(Listing *listing, JsonWriter *json) {
     json_end_array(json);
-    if (step == tokens.count && listing->has_names) {
+
+    if (listing->has_names && !listing->is_at_names) {
+        listing->is_at_names = true;
+        listing->written = 0;
         json_begin_array(json, "token_strs");
         return WRITE_MORE;
     }
@@ -90,6 +70,27 @@ static WriteStatus write_tokenize(void *state, JsonWriter *json) {
     if (!listing->has_names) json_put_null(json, "token_strs");
     json_end_object(json);
     return WRITE_END;
+}
+
+static WriteStatus write_tokenize(void *state, JsonWriter *json) {
+    Listing *listing = state;
+
+    if (listing->written == 0 && !listing->is_at_names) {
+        json_begin_object(json, NULL);
+        json_put_int(json, "count", listing->tokens.count);
+        json_put_int(json, "max_model_len", listing->model->max_model_len);
+        json_begin_array(json, "tokens");
+    }
+    if (listing->written == listing->tokens.count) return end_list(listing, json);
+
+    uint32_t token = listing->tokens.ids[listing->written++];
+    TokenName name;
+
+    if (listing->is_at_names)
+        json_put_text(json, NULL, token_name(listing->model->tokenizer, token, &name));
+    else
+        json_put_int(json, NULL, token);
+    return WRITE_MORE;
 }
 
 const Api tokenize_api = {read_tokenize, layout_listing, write_tokenize};
@@ -103,7 +104,7 @@ static bool read_detokenize(const Call *call, Draft *draft, Refusal *refusal) {
     return listing && call_read_tokens(call, ids, "tokens", &listing->tokens, err);
 }
 
-static Text decode(Listing *listing, size_t index) {
+static Text decode(Listing *listing, uint32_t index) {
     const Tokenizer *tokenizer = listing->model->tokenizer;
     Text bytes = tokenizer_bytes(tokenizer, listing->tokens.ids[index]);
 
@@ -117,15 +118,14 @@ static Text decode(Listing *listing, size_t index) {
 
 static WriteStatus write_detokenize(void *state, JsonWriter *json) {
     Listing *listing = state;
-    size_t step = listing->step++;
 
-    if (step == 0) {
+    if (listing->written == 0) {
         json_begin_object(json, NULL);
         json_begin_string(json, "prompt");
     }
 
-    if (step < listing->tokens.count) {
-        json_continue_string(json, decode(listing, step));
+    if (listing->written < listing->tokens.count) {
+        json_continue_string(json, decode(listing, listing->written++));
         return WRITE_MORE;
     }
 
