@@ -54,7 +54,8 @@ target_compile_options(snug_backend PRIVATE -O3)
 
 # Only these files may use wider instructions; the CPU is asked before any of them runs.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(src/backend/cpu/kernels_avx2.c PROPERTIES
+  file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/backend/cpu/*_avx2.c)
+  set_source_files_properties(${avx2_sources} PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(src/backend/cpu/kernels_avx512.c PROPERTIES
     COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mfma")

@@ -2,18 +2,20 @@
 
 Needs torch and transformers, which the tests themselves do not:
 
-    python tools/make_reference.py
+    python tools/make_reference.py [NAME...]
 
 Each model is run in F32 for the answers, and again in BF16 to record how far transformers' own
 rounding moves them. That distance is the tolerance that the tests hold snug to.
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tiny_catalog
 import tiny_models
 import torch
 import transformers
@@ -71,11 +73,13 @@ def write(name: str, contents: dict[str, Any]) -> None:
     (OUT / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def write_tiny(name: str, config: tiny_models.Config) -> None:
-    prompt = np.random.RandomState(7).randint(config["vocab_size"], size=TINY_PROMPT_TOKENS)
+def write_tiny(name: str) -> None:
+    prompt = np.random.RandomState(7).randint(
+        tiny_models.BASE["vocab_size"], size=TINY_PROMPT_TOKENS
+    )
 
     with tempfile.TemporaryDirectory() as scratch:
-        folder = tiny_models.write_model(Path(scratch), config)
+        folder = tiny_catalog.MODELS[name](Path(scratch), True)
         exact, narrow = load(folder, torch.float32), load(folder, torch.bfloat16)
         case = run_case(exact, narrow, prompt.tolist(), 24)
         respelled = json.loads(transformers.AutoConfig.from_pretrained(folder).to_json_string())
@@ -96,6 +100,8 @@ def write_real() -> None:
 
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
-    for tiny_name, tiny_config in tiny_models.CONFIGS.items():
-        write_tiny(tiny_name, tiny_config)
-    write_real()
+    for wanted in sys.argv[1:] or [*tiny_catalog.MODELS, "real"]:
+        if wanted == "real":
+            write_real()
+        else:
+            write_tiny(wanted)

@@ -3,6 +3,7 @@
 import json
 import struct
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,10 @@ from numpy.typing import NDArray
 
 Config = dict[str, Any]
 Weights = dict[str, NDArray[np.float32]]
+
+# Writes a checkpoint into a folder. Asked for the reference, it may write the same numbers in
+# another form, such as dequantized, that transformers can load.
+Writer = Callable[[Path, bool], Path]
 
 BASE: Config = {
     "vocab_size": 301,
@@ -212,3 +217,10 @@ def write_model(
     else:
         write_shards(folder, weights, config["torch_dtype"], shards)
     return folder
+
+
+def plain_writer(config: Config) -> Writer:
+    return lambda folder, _: write_model(folder, config)
+
+
+MODELS = {name: plain_writer(config) for name, config in CONFIGS.items()}

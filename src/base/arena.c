@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include <string.h>
+
 #include "base/os.h"
 
 #define SMALL_ALIGN 16
@@ -11,6 +13,12 @@ void *arena_take(Arena *arena, size_t count, size_t item_bytes) {
 
     CHECK(arena->used <= arena->size);
     return arena->base + start;
+}
+
+void *arena_keep(Arena *arena, const void *record, size_t bytes) {
+    void *kept = arena_take(arena, 1, bytes);
+    if (kept && bytes > 0) memcpy(kept, record, bytes);
+    return kept;
 }
 
 Arena arena_take_arena(Arena *arena, size_t bytes) {

@@ -21,6 +21,9 @@ static inline bool arena_is_measuring(const Arena *arena) {
  * Aligned to a cache line, and not zeroed. */
 void *arena_take(Arena *arena, size_t count, size_t item_bytes);
 
+/* For layouts: a copy of a record that was built on the stack. NULL while measuring. */
+void *arena_keep(Arena *arena, const void *record, size_t bytes);
+
 /* For layouts: an arena inside this one, which measures when this one does. */
 Arena arena_take_arena(Arena *arena, size_t bytes);
 

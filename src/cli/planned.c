@@ -9,7 +9,7 @@ bool planned_open(Planned *planned, const Options *options, Error *err) {
     };
     if (!planned->checkpoint) return false;
 
-    if (!shape_read(checkpoint_config(planned->checkpoint), &planned->shape, err))
+    if (!shape_read(planned->checkpoint, &planned->shape, err))
         return fail_in(err, "%s", options->model);
     if (!plan_make(&planned->plan, options->model, planned->checkpoint, &planned->shape,
                    options->plan, supply_query(""), err))

@@ -27,7 +27,7 @@ struct Engine {
 };
 
 Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
-    Scheduler *scheduler = scheduler_layout(arena, sizes);
+    Scheduler *scheduler = scheduler_layout(arena, sizes, stage->model.has_states);
     Engine *engine = arena_take(arena, 1, sizeof *engine);
     if (arena_is_measuring(arena)) return NULL;
 

@@ -18,6 +18,11 @@ typedef struct EngineSizes {
     uint32_t max_num_batched_tokens;
 } EngineSizes;
 
+/* A window or a fixed state cannot be rewound, so the prefix cache keeps copies: this many. */
+static inline uint32_t engine_snapshot_count(EngineSizes sizes) {
+    return min_u32(max_u32(sizes.max_num_seqs / 2, 4), 32);
+}
+
 /* NULL while the arena is measuring. */
 Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes);
 

@@ -116,6 +116,10 @@ uint32_t kv_pool_reuse(KvPool *pool, uint32_t parent, const uint32_t *tokens) {
     return page;
 }
 
+uint64_t kv_pool_serial(const KvPool *pool, uint32_t page) {
+    return pool->pages[page].serial;
+}
+
 uint32_t kv_pool_share(KvPool *pool, uint32_t page, uint32_t parent, const uint32_t *tokens) {
     PageKey key = key_of(pool, parent, tokens);
     uint32_t *link = find_link(pool, &key);

@@ -26,6 +26,9 @@ void kv_pool_release(KvPool *pool, uint32_t page);
  * `parent` is a cached page that the caller holds, or NO_PAGE at the start of a sequence. */
 uint32_t kv_pool_reuse(KvPool *pool, uint32_t parent, const uint32_t *tokens);
 
+/* A number for the whole prefix that ends with a cached page: never 0, and never used again. */
+uint64_t kv_pool_serial(const KvPool *pool, uint32_t page);
+
 /* Caches a page that was just filled, and returns the page to go on with. If another sequence got
  * there first, that is its page, which holds the same bits, and `page` is released. */
 uint32_t kv_pool_share(KvPool *pool, uint32_t page, uint32_t parent, const uint32_t *tokens);

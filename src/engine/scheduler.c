@@ -1,22 +1,15 @@
 #include "engine/scheduler.h"
 
-#include "engine/kv_pool.h"
-
-/* A running request's place in the cache. */
-typedef struct Sequence {
-    Request *request;
-    uint32_t *pages;
-    uint32_t page_count;
-    uint32_t computed; /* Tokens whose keys and values are there. Full pages of them are shared. */
-} Sequence;
+#include "engine/sequence.h"
 
 struct Scheduler {
     EngineSizes sizes;
-    KvPool *pool;
+    Cache cache;
     RequestQueue waiting;
     EngineStats totals;
 
-    Sequence *running; /* Oldest first. Those past the count are spare, and keep their tables. */
+    Sequence
+        *running; /* Oldest first. Those past the count are spare, with their tables and slots. */
     uint32_t running_count;
 
     Step step;
@@ -25,19 +18,21 @@ struct Scheduler {
     Span *spans;
     Sequence **span_sequences;
     Sample *samples;
+    SlotCopy *restores;
+    SlotCopy *saves;
 };
 
-static uint32_t pages_for(uint32_t tokens) {
-    return (uint32_t)divide_up(tokens, KV_PAGE_TOKENS);
-}
+Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states) {
 
-Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes) {
     size_t rows = sizes.max_num_batched_tokens;
     size_t table_length = pages_for(sizes.max_model_len);
     CHECK(sizes.kv_tokens / KV_PAGE_TOKENS >= table_length);
 
     Scheduler scheduler = {.sizes = sizes};
-    scheduler.pool = kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS);
+    scheduler.cache.pool = kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS);
+    if (has_states)
+        scheduler.cache.snapshots = snapshots_layout(arena, engine_snapshot_count(sizes));
+
     scheduler.running = arena_take(arena, sizes.max_num_seqs, sizeof(Sequence));
     scheduler.tokens = arena_take(arena, rows, sizeof(uint32_t));
     scheduler.row_spans = arena_take(arena, rows, sizeof(uint32_t));
@@ -45,12 +40,15 @@ Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes) {
     scheduler.span_sequences = arena_take(arena, sizes.max_num_seqs, sizeof(Sequence *));
     scheduler.samples = arena_take(arena, rows, sizeof(Sample));
 
+    scheduler.restores = arena_take(arena, sizes.max_num_seqs, sizeof(SlotCopy));
+    scheduler.saves = arena_take(arena, sizes.max_num_seqs, sizeof(SlotCopy));
+
     uint32_t *tables = arena_take(arena, sizes.max_num_seqs, table_length * sizeof *tables);
     Scheduler *kept = arena_take(arena, 1, sizeof *kept);
     if (arena_is_measuring(arena)) return NULL;
 
     for (uint32_t i = 0; i < sizes.max_num_seqs; i++)
-        scheduler.running[i] = (Sequence){.pages = tables + i * table_length};
+        scheduler.running[i] = (Sequence){.pages = tables + i * table_length, .slot = i};
     *kept = scheduler;
     return kept;
 }
@@ -63,15 +61,10 @@ void scheduler_add(Scheduler *scheduler, Request *request) {
 
 /* Leaving the running set. */
 
-static void release_pages(Scheduler *scheduler, Sequence *sequence) {
-    while (sequence->page_count > 0)
-        kv_pool_release(scheduler->pool, sequence->pages[--sequence->page_count]);
-}
-
 static Request *remove_running(Scheduler *scheduler, uint32_t index) {
     Sequence *running = scheduler->running;
     Sequence removed = running[index];
-    release_pages(scheduler, &removed);
+    sequence_release(&removed, &scheduler->cache);
 
     scheduler->running_count--;
     memmove(&running[index], &running[index + 1],
@@ -117,29 +110,9 @@ static void pause_newest(Scheduler *scheduler) {
 
 /* Entering it. */
 
-static bool lacks_prompt_logprobs(const Request *request) {
-    return request->next_scored < request->spec.prompt.count;
-}
-
-static uint32_t parent_page(const Sequence *sequence, uint32_t index) {
-    return index > 0 ? sequence->pages[index - 1] : NO_PAGE;
-}
-
-static void reuse_prefix(Scheduler *scheduler, Sequence *sequence) {
-    const Request *request = sequence->request;
-
-    /* A row whose logits are needed must be run, even if its keys and values are cached. */
-    uint32_t first_needed = lacks_prompt_logprobs(request) ? request->next_scored : request->length;
-    uint32_t reusable_pages = (first_needed - 1) / KV_PAGE_TOKENS;
-
-    while (sequence->page_count < reusable_pages) {
-        uint32_t page = kv_pool_reuse(scheduler->pool, parent_page(sequence, sequence->page_count),
-                                      request->tokens + sequence->computed);
-        if (page == NO_PAGE) return;
-
-        sequence->pages[sequence->page_count++] = page;
-        sequence->computed += KV_PAGE_TOKENS;
-    }
+/* Snapshots lie in the slots after those of the sequences. */
+static uint32_t snapshot_slot(const Scheduler *scheduler, uint32_t snapshot) {
+    return scheduler->sizes.max_num_seqs + snapshot;
 }
 
 /* Starts the first waiting request, with pages for all the tokens that it has so far. */
@@ -149,18 +122,15 @@ static Sequence *admit(Scheduler *scheduler) {
 
     Request *request = scheduler->waiting.first;
     Sequence *sequence = &scheduler->running[scheduler->running_count];
-    *sequence = (Sequence){.request = request, .pages = sequence->pages};
-    reuse_prefix(scheduler, sequence);
 
     /* A spare page for each running request, or the newcomer would soon be paused again. */
-    uint32_t missing = pages_for(request->length) - sequence->page_count;
-    if (kv_pool_available(scheduler->pool) < missing + scheduler->running_count) {
-        release_pages(scheduler, sequence);
+    uint32_t snapshot = NO_SNAPSHOT;
+    if (!sequence_start(sequence, &scheduler->cache, request, scheduler->running_count, &snapshot))
         return NULL;
-    }
 
-    for (; missing > 0; missing--)
-        sequence->pages[sequence->page_count++] = kv_pool_take(scheduler->pool);
+    if (snapshot != NO_SNAPSHOT)
+        scheduler->restores[scheduler->step.restore_count++] =
+            (SlotCopy){snapshot_slot(scheduler, snapshot), sequence->slot};
 
     if (!request->has_run) {
         request->has_run = true;
@@ -175,10 +145,6 @@ static Sequence *admit(Scheduler *scheduler) {
 }
 
 /* Building a step. */
-
-static uint32_t tokens_left(const Sequence *sequence) {
-    return sequence->request->length - sequence->computed;
-}
 
 /* Asks for the logits of `row`, if anything is wanted of the token at `position`. */
 static void add_sample(Scheduler *scheduler, const Request *request, uint32_t row,
@@ -199,13 +165,19 @@ static void add_sample(Scheduler *scheduler, const Request *request, uint32_t ro
     };
 }
 
-static void add_span(Scheduler *scheduler, Sequence *sequence, uint32_t row_count) {
+/* Returns the rows that it took. */
+static uint32_t add_span(Scheduler *scheduler, Sequence *sequence, uint32_t rows_max) {
+    uint32_t row_count = sequence_next_rows(sequence, &scheduler->cache, rows_max);
+    if (sequence->saving != NO_SNAPSHOT)
+        scheduler->saves[scheduler->step.save_count++] =
+            (SlotCopy){sequence->slot, snapshot_slot(scheduler, sequence->saving)};
+
     Batch *batch = &scheduler->step.batch;
     uint32_t span = batch->span_count++;
 
     scheduler->span_sequences[span] = sequence;
     scheduler->spans[span] =
-        (Span){batch->row_count, row_count, sequence->computed, sequence->pages};
+        (Span){batch->row_count, row_count, sequence->computed, sequence->pages, sequence->slot};
 
     for (uint32_t i = 0; i < row_count; i++) {
         uint32_t row = batch->row_count++;
@@ -215,6 +187,7 @@ static void add_span(Scheduler *scheduler, Sequence *sequence, uint32_t row_coun
         scheduler->row_spans[row] = span;
         add_sample(scheduler, sequence->request, row, position + 1);
     }
+    return row_count;
 }
 
 /* Only newer requests are paused, and those are not in the step yet. */
@@ -222,29 +195,27 @@ static void add_streams(Scheduler *scheduler) {
     for (uint32_t i = 0; i < scheduler->running_count; i++) {
         Sequence *sequence = &scheduler->running[i];
         if (scheduler->step.batch.row_count == scheduler->sizes.max_num_batched_tokens) return;
-        if (tokens_left(sequence) != 1) continue;
+        if (sequence_tokens_left(sequence) != 1) continue;
 
         if (sequence->page_count < pages_for(sequence->request->length)) {
-            while (kv_pool_available(scheduler->pool) == 0 && i < scheduler->running_count)
+            while (kv_pool_available(scheduler->cache.pool) == 0 && i < scheduler->running_count)
                 pause_newest(scheduler);
             if (i == scheduler->running_count) return;
 
-            sequence->pages[sequence->page_count++] = kv_pool_take(scheduler->pool);
+            sequence->pages[sequence->page_count++] = kv_pool_take(scheduler->cache.pool);
         }
         add_span(scheduler, sequence, 1);
     }
 }
 
 static void add_chunk(Scheduler *scheduler, Sequence *sequence, uint32_t budget) {
-    uint32_t rows = min_u32(tokens_left(sequence), budget - scheduler->step.prefill_rows);
-
-    add_span(scheduler, sequence, rows);
-    scheduler->step.prefill_rows += rows;
+    scheduler->step.prefill_rows +=
+        add_span(scheduler, sequence, budget - scheduler->step.prefill_rows);
 }
 
 static void add_prompts(Scheduler *scheduler, uint32_t budget) {
     for (uint32_t i = 0; i < scheduler->running_count && scheduler->step.prefill_rows < budget; i++)
-        if (tokens_left(&scheduler->running[i]) > 1)
+        if (sequence_tokens_left(&scheduler->running[i]) > 1)
             add_chunk(scheduler, &scheduler->running[i], budget);
 
     /* Admitting only what can start now lets the rest hit the prefixes computed meanwhile. */
@@ -262,6 +233,8 @@ const Step *scheduler_build(Scheduler *scheduler, uint32_t prefill_beside_stream
                   .row_spans = scheduler->row_spans,
                   .spans = scheduler->spans},
         .samples = scheduler->samples,
+        .restores = scheduler->restores,
+        .saves = scheduler->saves,
     };
 
     add_streams(scheduler);
@@ -277,19 +250,6 @@ const Step *scheduler_build(Scheduler *scheduler, uint32_t prefill_beside_stream
 
 /* Taking its results. */
 
-static void advance(Scheduler *scheduler, Sequence *sequence, uint32_t row_count) {
-    uint32_t index = sequence->computed / KV_PAGE_TOKENS;
-    sequence->computed += row_count;
-
-    for (; index < sequence->computed / KV_PAGE_TOKENS; index++)
-        sequence->pages[index] =
-            kv_pool_share(scheduler->pool, sequence->pages[index], parent_page(sequence, index),
-                          sequence->request->tokens + (size_t)index * KV_PAGE_TOKENS);
-
-    if (sequence->request->spec.max_tokens == 0 && tokens_left(sequence) == 0)
-        request_finish(sequence->request, FINISH_LENGTH);
-}
-
 void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending) {
     const Step *step = &scheduler->step;
 
@@ -304,8 +264,13 @@ void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const En
         if (request_progress(request).finish == FINISH_NONE) notify(request, false);
     }
 
-    for (uint32_t i = 0; i < step->batch.span_count; i++)
-        advance(scheduler, scheduler->span_sequences[i], scheduler->spans[i].row_count);
+    for (uint32_t i = 0; i < step->batch.span_count; i++) {
+        Sequence *sequence = scheduler->span_sequences[i];
+        sequence_advance(sequence, &scheduler->cache, scheduler->spans[i].row_count);
+
+        if (sequence->request->spec.max_tokens == 0 && sequence_tokens_left(sequence) == 0)
+            request_finish(sequence->request, FINISH_LENGTH);
+    }
 
     scheduler->totals.steps++;
     release_finished(scheduler);
@@ -316,6 +281,6 @@ EngineStats scheduler_stats(const Scheduler *scheduler) {
     stats.running = scheduler->running_count;
     stats.waiting = scheduler->waiting.count;
     stats.kv_tokens_used =
-        scheduler->sizes.kv_tokens - kv_pool_available(scheduler->pool) * KV_PAGE_TOKENS;
+        scheduler->sizes.kv_tokens - kv_pool_available(scheduler->cache.pool) * KV_PAGE_TOKENS;
     return stats;
 }

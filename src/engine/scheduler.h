@@ -10,8 +10,8 @@
 
 typedef struct Scheduler Scheduler;
 
-/* NULL while the arena is measuring. */
-Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes);
+/* With `has_states`, a cached prefix can be reused only up to a snapshot. NULL while measuring. */
+Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states);
 
 void scheduler_add(Scheduler *scheduler, Request *request);
 

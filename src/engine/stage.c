@@ -17,34 +17,53 @@ static void samplers_layout(Stage *stage, const StageSpec *spec, Arena *scratch)
         arena_take(scratch, spec->sizes.max_num_batched_tokens, sizeof *stage->results);
 }
 
-bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error *err) {
-    EngineSizes sizes = spec->sizes;
-    ThreadPool *pool = thread_pool_layout(memory.scratch, spec->thread_count);
-
-    *stage = (Stage){.cpu = cpu_backend((Host){pool, spec->thread_count, spec->kernels})};
+static bool weights_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error *err) {
     stage->weights = (Weights){
         .checkpoint = spec->checkpoint,
         .shape = spec->shape,
-        .backend = &stage->cpu.backend,
+        .backend = stage->model.backend,
         .memory = memory.weights,
-        .table = memory.scratch,
+        .table = memory.table,
+        .share_count = stage->model.share_count,
+        .requantized = spec->requantized,
     };
+    model_layout_weights(&stage->model, &stage->weights);
+
+    if (stage->weights.failed) *err = stage->weights.error;
+    return !stage->weights.failed;
+}
+
+bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error *err) {
+    EngineSizes sizes = spec->sizes;
+    ThreadPool *pool = thread_pool_layout(memory.host, spec->thread_count);
+
+    *stage = (Stage){.cpu = cpu_backend((Host){pool, spec->thread_count, spec->kernels})};
+    stage->model = (Model){
+        .shape = spec->shape,
+        .backend = spec->device ? spec->device : &stage->cpu.backend,
+        .layers = spec->layers,
+        .share_count = max_u32(spec->share_count, 1),
+    };
+    if (memory.weights && !weights_layout(stage, spec, memory, err)) return false;
 
     uint32_t logit_rows = min_u32(max_u32(sizes.max_num_seqs, LOGIT_ROWS_MIN), LOGIT_ROWS_MAX);
     ModelLayout layout = {
-        .weights = &stage->weights,
+        .model = &stage->model,
         .kv_cache = memory.kv_cache,
         .scratch = memory.scratch,
+        .host = memory.host,
         .page_count = sizes.kv_tokens / KV_PAGE_TOKENS,
+        .slot_count = sizes.max_num_seqs + engine_snapshot_count(sizes),
+        .context_max = sizes.max_model_len,
+        .cache_is_fp8 = spec->cache_is_fp8,
         .rows_max = sizes.max_num_batched_tokens,
         .spans_max = sizes.max_num_seqs,
         .logit_rows_max = min_u32(logit_rows, sizes.max_num_batched_tokens),
     };
-    stage->model = model_layout(spec->layers, &layout);
-    if (tensor_exists(stage->model.logits)) samplers_layout(stage, spec, memory.scratch);
+    model_layout_work(&layout);
 
-    if (stage->weights.failed) *err = stage->weights.error;
-    return !stage->weights.failed;
+    if (model_has_head(&stage->model)) samplers_layout(stage, spec, memory.host);
+    return true;
 }
 
 bool stage_load(Stage *stage, Arena staging, Progress progress, Error *err) {
@@ -57,7 +76,13 @@ void stage_close(Stage *stage) {
 }
 
 void stage_submit(Stage *stage, const Step *step) {
-    model_forward(&stage->model, &step->batch);
+    const Model *model = &stage->model;
+
+    for (uint32_t i = 0; i < step->restore_count; i++)
+        model_copy_slot(model, step->restores[i].from, step->restores[i].to);
+    model_forward(model, &step->batch);
+    for (uint32_t i = 0; i < step->save_count; i++)
+        model_copy_slot(model, step->saves[i].from, step->saves[i].to);
 }
 
 typedef struct SampleJob {
@@ -93,7 +118,7 @@ const SampleResult *stage_collect(Stage *stage, const Step *step) {
         uint32_t rows[LOGIT_ROWS_MAX];
         for (uint32_t i = 0; i < job.count; i++) rows[i] = job.samples[i].row;
 
-        Tensor logits = model_logits(&stage->model, rows, job.count);
+        Tensor logits = model_outputs(&stage->model, rows, job.count);
         for (uint32_t i = 0; i < job.count; i++)
             job.logits[i] = backend->ops->read_row(backend, logits, i);
 

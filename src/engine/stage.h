@@ -15,12 +15,22 @@ typedef struct StageSpec {
     EngineSizes sizes;
     uint32_t thread_count;
     const Kernels *kernels;
+    bool cache_is_fp8;
+
+    /* These three are for plans: a stage that has any of them is measured, and cannot be loaded. */
+    Backend *device;      /* NULL for the CPU. */
+    uint32_t share_count; /* Tensor-parallel ranks; 0 or 1 for none. */
+    Encoding requantized;
 } StageSpec;
 
+/* On the CPU, `table` can be `weights` and `host` can be `scratch`. */
 typedef struct StageMemory {
-    Arena *weights;
+    Arena *weights; /* NULL leaves the weights and their table out of a measurement. */
     Arena *kv_cache;
     Arena *scratch;
+
+    Arena *table; /* On the host: the records of the weights. */
+    Arena *host;  /* On the host: threads, samplers and the other records. */
 } StageMemory;
 
 /* Its parts point to each other, so it stays where it was laid out. */

@@ -26,11 +26,22 @@ typedef struct SampleResult {
     TokenScore top[TOP_LOGPROBS_MAX];
 } SampleResult;
 
+typedef struct SlotCopy {
+    uint32_t from;
+    uint32_t to;
+} SlotCopy;
+
 typedef struct Step {
     Batch batch;
     const Sample *samples; /* In the order of their rows. */
     uint32_t sample_count;
     uint32_t prefill_rows; /* The rest each continue a running stream. */
+
+    /* Snapshots of fixed states: restored before the batch runs, and saved after it. */
+    const SlotCopy *restores;
+    uint32_t restore_count;
+    const SlotCopy *saves;
+    uint32_t save_count;
 } Step;
 
 #endif

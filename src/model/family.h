@@ -1,27 +1,24 @@
-/* family.h: what each model family supplies: its config, its layers' tensors, its forward pass. */
+/* family.h: a model family is a way to read a config into a Shape, which names each layer's blocks.
+ */
 #ifndef SNUG_MODEL_FAMILY_H
 #define SNUG_MODEL_FAMILY_H
 
-#include "model/model.h"
+#include "model/shape.h"
 
 struct Family {
     const char *model_type;
-    const char *architecture;
-
-    bool (*read_shape)(const json_t *config, Shape *shape, Error *err);
-
-    /* Lays out the layers in model->layers, and widens `bounds` to what they need.
-     * Returns the family's own state, or NULL while measuring. */
-    void *(*layout)(const Model *model, const ModelLayout *layout, OpBounds *bounds);
-
-    /* Takes `hidden` through those layers, in place. */
-    void (*forward)(const Model *model, Tensor hidden, const Batch *batch);
+    const char *architectures[2];
+    bool (*read_shape)(const Checkpoint *checkpoint, Shape *shape, Error *err);
 };
 
-extern const Family family_llama;
-extern const Family family_mistral;
-extern const Family family_smollm3;
-extern const Family family_qwen2;
-extern const Family family_qwen3;
+/* Each ends with a family that has no name. */
+extern const Family llama_families[];
+extern const Family qwen_families[];
+extern const Family moe_families[];
+extern const Family latent_families[];
+extern const Family hybrid_families[];
+
+/* NULL, with an error that names it, for a family that snug does not run. */
+const Family *family_find(const json_t *config, Error *err);
 
 #endif

@@ -1,66 +1,150 @@
 #include "model/model.h"
 
-#include "model/family.h"
+#include <stdio.h>
 
-static Linear vocabulary_matrix(Weights *weights, const char *name) {
-    const Shape *shape = weights->shape;
-    return weights_linear(weights, "",
-                          (LinearSpec){{{name, shape->vocab_size}}, .inputs = shape->width});
+#include "model/block.h"
+
+#define BLOCKS_PER_LAYER 2
+#define BLOCK_KINDS_MAX 8
+
+struct ModelBlock {
+    const Block *kind;
+    void *record;
+    const void *scratch;
+};
+
+struct ModelState {
+    ModelState *next;
+    Tensor slots;
+};
+
+static uint32_t block_count(const Model *model) {
+    return (model->layers.end - model->layers.first) * BLOCKS_PER_LAYER;
+}
+
+static uint32_t block_layer(const Model *model, uint32_t index) {
+    return model->layers.first + index / BLOCKS_PER_LAYER;
+}
+
+static const Block *block_kind(const Model *model, uint32_t index) {
+    const LayerShape *layer = &model->shape->layers[block_layer(model, index)];
+    return index % BLOCKS_PER_LAYER == 0 ? layer->mixer : layer->ffn;
+}
+
+static Linear vocabulary_matrix(Weights *weights, const char *prefix, const char *name) {
+    LinearSpec spec = {
+        .parts = {{name, weights->shape->vocab_size, .unit = 1}},
+        .inputs = weights->shape->width,
+        .is_vocabulary = true,
+    };
+    return weights_linear(weights, prefix, spec);
 }
 
 static Linear embedding_layout(Weights *weights) {
+    const Shape *shape = weights->shape;
+    char name[64];
+    snprintf(name, sizeof name, "%sembed_tokens.weight", shape->prefix);
+
     /* Saving a tied model keeps one of the two names, and not always the embedding's. */
-    bool stored_as_head = weights->shape->tied_head &&
-                          !checkpoint_find(weights->checkpoint, "model.embed_tokens.weight") &&
-                          checkpoint_find(weights->checkpoint, "lm_head.weight");
-    return vocabulary_matrix(weights, stored_as_head ? "lm_head" : "model.embed_tokens");
+    if (shape->tied_head && !checkpoint_find(weights->checkpoint, name) &&
+        checkpoint_find(weights->checkpoint, "lm_head.weight"))
+        return vocabulary_matrix(weights, "", "lm_head");
+    return vocabulary_matrix(weights, shape->prefix, "embed_tokens");
 }
 
-static void head_layout(Model *model, const ModelLayout *layout) {
+static Linear head_layout(const Model *model, Weights *weights) {
+    if (model->shape->embeds) return (Linear){0};
+    if (!model->shape->tied_head) return vocabulary_matrix(weights, "", "lm_head");
+    if (tensor_exists(model->embedding)) return (Linear){.weight = model->embedding};
+    return embedding_layout(weights);
+}
+
+void model_layout_weights(Model *model, Weights *weights) {
+    const Shape *shape = model->shape;
+    if (model->layers.first == 0) model->embedding = embedding_layout(weights).weight;
+
+    model->blocks = arena_take(weights->table, block_count(model), sizeof *model->blocks);
+    for (uint32_t i = 0; i < block_count(model); i++) {
+        char prefix[64];
+        snprintf(prefix, sizeof prefix, "%slayers.%u.", shape->prefix, block_layer(model, i));
+
+        const Block *kind = block_kind(model, i);
+        void *record = kind->weights_layout(weights, prefix, block_layer(model, i));
+        if (model->blocks) model->blocks[i] = (ModelBlock){.kind = kind, .record = record};
+    }
+
+    if (!model_has_head(model)) return;
+    model->final_norm = weights_norm(weights, shape->prefix, "norm", shape->width);
+    model->head = head_layout(model, weights);
+}
+
+Tensor layout_take_pages(ModelLayout *layout, size_t page_bytes) {
+    return layout->model->backend->ops->take_store(layout->kv_cache, layout->page_count,
+                                                   page_bytes);
+}
+
+Tensor layout_take_slots(ModelLayout *layout, size_t slot_bytes) {
+    Model *model = layout->model;
+    ModelState state = {model->states, model->backend->ops->take_store(
+                                           layout->kv_cache, layout->slot_count, slot_bytes)};
+
+    model->states = arena_keep(layout->host, &state, sizeof state);
+    model->has_states = true;
+    return state.slots;
+}
+
+Tensor layout_take_rows(ModelLayout *layout, uint32_t columns) {
+    return layout->model->backend->ops->take_rows(layout->scratch, layout->rows_max, columns);
+}
+
+static void blocks_layout(ModelLayout *layout, OpBounds *bounds) {
+    Model *model = layout->model;
+    ModelBlock kinds[BLOCK_KINDS_MAX] = {0};
+
+    for (uint32_t i = 0; i < block_count(model); i++) {
+        const Block *kind = block_kind(model, i);
+
+        ModelBlock *seen = kinds;
+        while (seen->kind && seen->kind != kind) seen++;
+        CHECK(seen < kinds + BLOCK_KINDS_MAX - 1);
+        if (!seen->kind)
+            *seen = (ModelBlock){.kind = kind, .scratch = kind->scratch_layout(layout, bounds)};
+
+        void *record = model->blocks ? model->blocks[i].record : NULL;
+        if (kind->cache_layout) kind->cache_layout(record, layout, block_layer(model, i));
+        if (model->blocks) model->blocks[i].scratch = seen->scratch;
+    }
+}
+
+void model_layout_work(ModelLayout *layout) {
+    Model *model = layout->model;
     const Shape *shape = model->shape;
     const BackendOps *ops = model->backend->ops;
-
-    model->final_norm = weights_norm(layout->weights, "", "model.norm", shape->width);
-
-    if (!shape->tied_head)
-        model->head = vocabulary_matrix(layout->weights, "lm_head");
-    else if (tensor_exists(model->embedding))
-        model->head.weight = model->embedding;
-    else
-        model->head = embedding_layout(layout->weights);
-
-    model->selected = ops->take_rows(layout->scratch, layout->logit_rows_max, shape->width);
-    model->logits = ops->take_rows(layout->scratch, layout->logit_rows_max, shape->vocab_size);
-}
-
-Model model_layout(LayerRange layers, const ModelLayout *layout) {
-    const Shape *shape = layout->weights->shape;
-    Backend *backend = layout->weights->backend;
-    const BackendOps *ops = backend->ops;
-
-    Model model = {.shape = shape, .backend = backend, .layers = layers};
     OpBounds bounds = {
         .rows = layout->rows_max, .spans = layout->spans_max, .linear_inputs = shape->width};
 
-    model.hidden = ops->take_rows(layout->scratch, layout->rows_max, shape->width);
-    model.rope_frequencies = ops->take_vector(layout->scratch, shape->head_dim / 2);
+    model->hidden = layout_take_rows(layout, shape->width);
+    model->angles = layout_take_rows(layout, shape->rope_dims);
+    model->rope_frequencies = ops->take_vector(layout->scratch, shape->rope_dims / 2);
+    blocks_layout(layout, &bounds);
 
-    if (layers.first == 0) model.embedding = embedding_layout(layout->weights).weight;
-    model.family_state = shape->family->layout(&model, layout, &bounds);
-    if (layers.end == shape->layer_count) head_layout(&model, layout);
-
-    ops->take_workspace(backend, layout->scratch, &bounds);
-    return model;
+    if (model_has_head(model)) {
+        uint32_t outputs = shape->embeds ? shape->width : shape->vocab_size;
+        model->selected = ops->take_rows(layout->scratch, layout->logit_rows_max, shape->width);
+        model->logits = ops->take_rows(layout->scratch, layout->logit_rows_max, outputs);
+    }
+    ops->take_workspace(model->backend, layout->scratch, &bounds);
 }
 
 bool model_load(const Model *model, const Weights *weights, Arena staging, Progress progress,
                 Error *err) {
     const Shape *shape = model->shape;
-    uint32_t pairs = shape->head_dim / 2;
+    uint32_t pairs = shape->rope_dims / 2;
+    CHECK(model->share_count == 1 && shape->rope_dims <= HEAD_DIM_MAX);
 
     float frequencies[HEAD_DIM_MAX / 2];
     for (uint32_t pair = 0; pair < pairs; pair++)
-        frequencies[pair] = rope_frequency(&shape->rope, shape->head_dim, pair);
+        frequencies[pair] = rope_frequency(&shape->rope, shape->rope_dims, pair);
     model->backend->ops->write_vector(model->backend, model->rope_frequencies, 0, pairs, DTYPE_F32,
                                       frequencies);
 
@@ -68,19 +152,40 @@ bool model_load(const Model *model, const Weights *weights, Arena staging, Progr
 }
 
 void model_forward(const Model *model, const Batch *batch) {
-    Tensor hidden = tensor_first_rows(model->hidden, batch->row_count);
+    Backend *backend = model->backend;
+    BlockCall call = {
+        .backend = backend,
+        .batch = batch,
+        .hidden = tensor_first_rows(model->hidden, batch->row_count),
+        .angles = tensor_first_rows(model->angles, batch->row_count),
+    };
 
     if (tensor_exists(model->embedding))
-        model->backend->ops->embed(model->backend, hidden, model->embedding, batch);
-    model->shape->family->forward(model, hidden, batch);
+        backend->ops->embed(backend, call.hidden, model->embedding, batch);
+    backend->ops->rope_angles(backend, call.angles, model->rope_frequencies,
+                              model->shape->rope.amplitude, batch);
+
+    for (uint32_t i = 0; i < block_count(model); i++) {
+        call.record = model->blocks[i].record;
+        call.scratch = model->blocks[i].scratch;
+        model->blocks[i].kind->forward(&call);
+    }
 }
 
-Tensor model_logits(const Model *model, const uint32_t *rows, uint32_t count) {
+void model_copy_slot(const Model *model, uint32_t from, uint32_t to) {
+    for (const ModelState *state = model->states; state; state = state->next)
+        model->backend->ops->copy_slot(model->backend, state->slots, from, to);
+}
+
+Tensor model_outputs(const Model *model, const uint32_t *rows, uint32_t count) {
     Backend *backend = model->backend;
     Tensor selected = tensor_first_rows(model->selected, count);
-    Tensor logits = tensor_first_rows(model->logits, count);
+    Tensor outputs = tensor_first_rows(model->logits, count);
 
     backend->ops->select_rows(backend, selected, model->hidden, rows);
-    backend->ops->linear(backend, logits, selected, &model->final_norm, &model->head);
-    return logits;
+    if (model->shape->embeds)
+        backend->ops->norm(backend, outputs, selected, &model->final_norm);
+    else
+        backend->ops->linear(backend, outputs, selected, &model->final_norm, &model->head);
+    return outputs;
 }

@@ -11,35 +11,54 @@ typedef struct LayerRange {
     uint32_t end;
 } LayerRange;
 
-typedef struct ModelLayout {
-    Weights *weights;
-    Arena *kv_cache;
-    Arena *scratch;
-
-    uint32_t page_count;
-    uint32_t rows_max; /* In a step. */
-    uint32_t spans_max;
-    uint32_t logit_rows_max; /* At once; a step may ask for logits many times. */
-} ModelLayout;
+typedef struct ModelBlock ModelBlock;
+typedef struct ModelState ModelState;
 
 typedef struct Model {
     const Shape *shape;
     Backend *backend;
     LayerRange layers;
-    void *family_state;
+    uint32_t share_count; /* Tensor-parallel ranks. */
 
     Tensor embedding;
-    Tensor rope_frequencies;
+    ModelBlock *blocks; /* Two for each layer. */
     Norm final_norm;
     Linear head;
 
+    ModelState *states;
+    bool has_states;
+
+    Tensor rope_frequencies;
+    Tensor angles;
     Tensor hidden; /* What a range of layers takes from the one before, and gives to the next. */
     Tensor selected;
     Tensor logits;
 } Model;
 
-/* Faults in the checkpoint are left in layout->weights. */
-Model model_layout(LayerRange layers, const ModelLayout *layout);
+typedef struct ModelLayout {
+    Model *model;
+    Arena *kv_cache;
+    Arena *scratch;
+    Arena *host; /* For records. On the CPU, the same as `scratch`. */
+
+    uint32_t page_count;
+    uint32_t slot_count;
+    uint32_t context_max;
+    bool cache_is_fp8;
+
+    uint32_t rows_max; /* In a step. */
+    uint32_t spans_max;
+    uint32_t logit_rows_max; /* At once; a step may ask for logits many times. */
+} ModelLayout;
+
+static inline bool model_has_head(const Model *model) {
+    return model->layers.end == model->shape->layer_count;
+}
+
+/* Two halves of one layout, on a Model that has its first four members. A search may measure the
+ * second without the first. Faults in the checkpoint are left in `weights`. */
+void model_layout_weights(Model *model, Weights *weights);
+void model_layout_work(ModelLayout *layout);
 
 bool model_load(const Model *model, const Weights *weights, Arena staging, Progress progress,
                 Error *err);
@@ -47,7 +66,11 @@ bool model_load(const Model *model, const Weights *weights, Arena staging, Progr
 /* Cannot fail: the batch's spans already hold every page that it writes. */
 void model_forward(const Model *model, const Batch *batch);
 
-/* The logits of some rows of the last batch. Only these rows pay for the vocabulary. */
-Tensor model_logits(const Model *model, const uint32_t *rows, uint32_t count);
+/* One sequence's windows and fixed states, in every layer. */
+void model_copy_slot(const Model *model, uint32_t from, uint32_t to);
+
+/* The logits of some rows of the last batch, or from a model that embeds, their normed hidden
+ * states. Only these rows pay for the vocabulary. */
+Tensor model_outputs(const Model *model, const uint32_t *rows, uint32_t count);
 
 #endif

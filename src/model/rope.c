@@ -76,22 +76,15 @@ static bool read_scaling(const json_t *settings, uint32_t *context, Rope *rope, 
 
 /* These may stand at the top of the config or among the scaling settings. */
 static bool read_base(const json_t *object, Rope *rope, Error *err) {
-    float rotated_share = 1;
-    if (!json_read_float(object, "rope_theta", 1.001, 1e30, &rope->theta, err) ||
-        !json_read_float(object, "partial_rotary_factor", 0, 1, &rotated_share, err) ||
-        !json_read_u32(object, "original_max_position_embeddings", 1, CONTEXT_MAX,
-                       &rope->original_context, err))
-        return false;
-
-    if (rotated_share != 1)
-        return fail(err, "'partial_rotary_factor' is %g, and this family supports only 1",
-                    (double)rotated_share);
-    return true;
+    return json_read_float(object, "rope_theta", 1.001, 1e30, &rope->theta, err) &&
+           json_read_float(object, "partial_rotary_factor", 0, 1, &rope->rotated_share, err) &&
+           json_read_u32(object, "original_max_position_embeddings", 1, CONTEXT_MAX,
+                         &rope->original_context, err);
 }
 
-bool rope_read(const json_t *config, float default_theta, uint32_t *context, Rope *rope,
-               Error *err) {
-    *rope = (Rope){.theta = default_theta, .original_context = *context, .amplitude = 1};
+bool rope_read(const json_t *config, uint32_t *context, Rope *rope, Error *err) {
+    rope->original_context = *context;
+    rope->amplitude = 1;
     if (!read_base(config, rope, err)) return false;
 
     const char *key = json_member(config, "rope_scaling") ? "rope_scaling" : "rope_parameters";

@@ -14,6 +14,7 @@ typedef enum RopeScaling {
 typedef struct Rope {
     RopeScaling scaling;
     float theta;
+    float rotated_share; /* Of the dimensions of a head. */
     float factor;
     uint32_t original_context;
     float amplitude; /* Multiplies the cosines and sines. */
@@ -25,9 +26,9 @@ typedef struct Rope {
 } Rope;
 
 /* Reads transformers 4's rope_theta and rope_scaling, or transformers 5's rope_parameters.
+ * `rope` comes in with the default theta and rotated share.
  * `context` comes in as max_position_embeddings, and YaRN may raise it. */
-bool rope_read(const json_t *config, float default_theta, uint32_t *context, Rope *rope,
-               Error *err);
+bool rope_read(const json_t *config, uint32_t *context, Rope *rope, Error *err);
 
 /* Radians for each position, for dimension pair `pair`. */
 float rope_frequency(const Rope *rope, uint32_t head_dim, uint32_t pair);

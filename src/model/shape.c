@@ -1,10 +1,12 @@
 #include "model/shape.h"
 
 #include "base/buffer.h"
+#include "model/block.h"
 #include "model/family.h"
 
-static const Family *const families[] = {
-    &family_llama, &family_mistral, &family_smollm3, &family_qwen2, &family_qwen3,
+/* Each ends with a family that has no name. */
+static const Family *const family_lists[] = {
+    llama_families, qwen_families, moe_families, latent_families, hybrid_families,
 };
 
 bool config_require(const json_t *object, const char *key, Error *err) {
@@ -12,41 +14,38 @@ bool config_require(const json_t *object, const char *key, Error *err) {
     return fail(err, "'%s' is missing; restore the file from the model's publisher", key);
 }
 
-static bool find_family(const json_t *config, const Family **family, Error *err) {
+static bool check_architecture(const Family *family, const json_t *architecture, Error *err) {
+    if (!architecture) return true;
+
+    for (size_t i = 0; i < COUNT(family->architectures) && family->architectures[i]; i++)
+        if (text_is(json_text(architecture), family->architectures[i])) return true;
+
+    return fail(err, "the architecture '%s' is not supported; choose a %s checkpoint",
+                json_text(architecture).data, family->architectures[0]);
+}
+
+const Family *family_find(const json_t *config, Error *err) {
     const json_t *architecture = json_array_get(json_member(config, "architectures"), 0);
     const char *type = "";
     if (!config_require(config, "model_type", err) ||
         !json_read_string(config, "model_type", &type, err))
-        return false;
+        return NULL;
 
-    char storage[256];
+    char storage[512];
     Buffer known = buffer_over(storage, sizeof storage);
 
-    for (size_t i = 0; i < COUNT(families); i++) {
-        buffer_format(&known, "%s%s", i > 0 ? ", " : "", families[i]->model_type);
-        if (strcmp(type, families[i]->model_type) != 0) continue;
-
-        *family = families[i];
-        if (!architecture || text_is(json_text(architecture), families[i]->architecture))
-            return true;
-        return fail(err, "the architecture '%s' is not supported; choose a %s checkpoint",
-                    json_text(architecture).data, families[i]->architecture);
+    for (size_t i = 0; i < COUNT(family_lists); i++) {
+        for (const Family *family = family_lists[i]; family->model_type; family++) {
+            if (strcmp(type, family->model_type) == 0)
+                return check_architecture(family, architecture, err) ? family : NULL;
+            buffer_format(&known, "%s%s", known.length > 0 ? ", " : "", family->model_type);
+        }
     }
 
-    return fail(err, "the model type '%s' (%s) is not supported; choose one of these families: %s",
-                type, architecture ? json_text(architecture).data : "no architecture", known.data);
-}
-
-static bool refuse_quantization(const json_t *config, Error *err) {
-    const json_t *settings = json_member(config, "quantization_config");
-    if (!settings) settings = json_member(config, "quantization");
-    if (!settings) return true;
-
-    Text method = json_text(json_member(settings, "quant_method"));
-    return fail(err,
-                "'quantization_config' (%s) is not supported; choose the model's BF16, F16 or F32 "
-                "checkpoint",
-                method.length > 0 ? method.data : "no method named");
+    error_set(err, ERROR_FAILED,
+              "the model type '%s' (%s) is not supported; choose one of these families: %s", type,
+              architecture ? json_text(architecture).data : "no architecture", known.data);
+    return NULL;
 }
 
 static bool read_dtype(const json_t *config, DType *dtype, Error *err) {
@@ -61,16 +60,34 @@ static bool read_dtype(const json_t *config, DType *dtype, Error *err) {
     return true;
 }
 
-bool shape_read(const json_t *config, Shape *shape, Error *err) {
-    *shape = (Shape){0};
+/* A base model's tensors lack the "model." that a language model's have, and it has no head. */
+static void find_tensor_names(const Checkpoint *checkpoint, Shape *shape) {
+    if (!checkpoint_find(checkpoint, "embed_tokens.weight")) return;
 
-    if (find_family(config, &shape->family, err) && refuse_quantization(config, err) &&
-        read_dtype(config, &shape->dtype, err) && shape->family->read_shape(config, shape, err))
-        return true;
-    return fail_in(err, "config.json");
+    shape->prefix = "";
+    shape->embeds = true;
 }
 
-size_t shape_kv_bytes_per_token(const Shape *shape) {
-    return (size_t)shape->layer_count * 2 * shape->kv_head_count * shape->head_dim *
-           sizeof(uint16_t);
+bool shape_read(const Checkpoint *checkpoint, Shape *shape, Error *err) {
+    const json_t *config = checkpoint_config(checkpoint);
+    *shape = (Shape){.family = family_find(config, err), .prefix = "model."};
+
+    if (!shape->family || !quantization_read(config, &shape->quantization, err) ||
+        !read_dtype(config, &shape->dtype, err) ||
+        !shape->family->read_shape(checkpoint, shape, err))
+        return fail_in(err, "config.json");
+
+    find_tensor_names(checkpoint, shape);
+    return true;
+}
+
+CacheNeed shape_cache_need(const Shape *shape, bool is_fp8) {
+    CacheNeed total = {0};
+
+    for (uint32_t i = 0; i < shape->layer_count; i++) {
+        CacheNeed need = shape->layers[i].mixer->cache_need(shape, i, is_fp8 ? 1 : 2);
+        total.token_bytes += need.token_bytes;
+        total.sequence_bytes = add_sat(total.sequence_bytes, need.sequence_bytes);
+    }
+    return total;
 }

@@ -96,7 +96,7 @@ Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec) {
 
     for (; count < COUNT(spec.parts) && spec.parts[count].name; count++) {
         Projection part = spec.parts[count];
-        outputs += part.outputs;
+        outputs += share_in_units(part.outputs, part.unit, weights->share_count);
 
         stored[count] =
             find(weights, name_of(prefix, part.name, ".weight"), part.outputs, spec.inputs);
@@ -109,7 +109,12 @@ Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec) {
 
     const BackendOps *ops = weights->backend->ops;
     Linear linear = {0};
-    linear.weight = ops->take_matrix(weights->memory, dtype, outputs, spec.inputs, spec.gated);
+    linear.weight = ops->take_matrix(
+        weights->memory,
+        (MatrixSpec){.dtype = dtype,
+                     .rows = outputs,
+                     .columns = share_in_units(spec.inputs, spec.input_unit, weights->share_count),
+                     .gated = spec.gated});
     if (spec.has_bias) linear.bias = ops->take_vector(weights->memory, outputs);
 
     uint32_t first = 0;
@@ -129,6 +134,12 @@ Norm weights_norm(Weights *weights, const char *prefix, const char *name, uint32
     Tensor weight = weights->backend->ops->take_vector(weights->memory, width);
     record(weights, find(weights, name_of(prefix, name, ".weight"), width, 0), weight, 0);
     return (Norm){weight, weights->shape->norm_epsilon};
+}
+
+Tensor weights_vector(Weights *weights, const char *prefix, const char *name, uint32_t count) {
+    Tensor vector = weights->backend->ops->take_vector(weights->memory, count);
+    record(weights, find(weights, name_of(prefix, name, ""), count, 0), vector, 0);
+    return vector;
 }
 
 typedef struct Loader {

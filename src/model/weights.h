@@ -17,6 +17,12 @@ typedef struct Weights {
     Arena *memory; /* For the tensors. */
     Arena *table;  /* For the record of their sources. */
 
+    uint32_t
+        share_count; /* Tensor-parallel ranks; the layout is that of the one that holds most. */
+
+    /* --quantization, for sizing: plain matrices other than the vocabulary are laid out as this. */
+    Encoding requantized;
+
     WeightSource *first;
     WeightSource *last;
     uint64_t stored_bytes;
@@ -26,22 +32,59 @@ typedef struct Weights {
     Error error;
 } Weights;
 
+/* A feed-forward is split between ranks on the edges of FP8's blocks. */
+#define FFN_UNIT 128
+
+/* The most that one rank holds of `count` things that are not divided further. */
+static inline uint32_t share_of(uint32_t count, uint32_t share_count) {
+    return (uint32_t)divide_up(count, share_count);
+}
+
+static inline uint32_t share_in_units(uint32_t size, uint32_t unit, uint32_t share_count) {
+    if (unit == 0) return size;
+    return min_u32(size, share_of(share_of(size, unit), share_count) * unit);
+}
+
 /* One stored linear: PREFIX + NAME + ".weight", and ".bias" where there is one. */
 typedef struct Projection {
     const char *name;
     uint32_t outputs;
+    uint32_t unit; /* Ranks split the outputs in whole units of this many; 0 keeps them whole. */
 } Projection;
 
 /* Stored linears that read the same input, stacked into one. */
 typedef struct LinearSpec {
-    Projection parts[3];
+    Projection parts[4];
     uint32_t inputs;
+    uint32_t input_unit; /* Likewise for the inputs. */
+    bool is_vocabulary;
     bool has_bias;
     bool gated;
 } LinearSpec;
 
 Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec);
+
+/* PREFIX + NAME + ".weight", plus one in a family whose norms add that. */
 Norm weights_norm(Weights *weights, const char *prefix, const char *name, uint32_t width);
+
+/* PREFIX + NAME, of any shape that has `count` elements, as it is. */
+Tensor weights_vector(Weights *weights, const char *prefix, const char *name, uint32_t count);
+
+/* Experts' linears stored as one tensor, PREFIX + NAME, of [count, outputs, inputs]. In MXFP4 it is
+ * NAME + "_blocks" and "_scales". Biases are NAME + "_bias", of [count, outputs]. */
+typedef struct StackSpec {
+    const char *name;
+    uint32_t count;
+    uint32_t outputs; /* With `gated`, the gates and what they gate together. */
+    uint32_t inputs;
+    bool has_bias;
+    bool gated;
+    bool interleaved; /* Gates are the even outputs, and not the first half. */
+    bool transposed;  /* Stored as [count, inputs, outputs], unless it is quantized. */
+} StackSpec;
+
+/* One of them. */
+Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uint32_t index);
 
 /* Streams every recorded tensor through `staging`, which must hold a row of any of them. */
 bool weights_load(const Weights *weights, Arena staging, Progress progress, Error *err);

@@ -37,7 +37,8 @@ static bool lay_out(Layout *layout, const StageSpec *spec, Arena arenas[ARENA_CO
     Arena *requests = &arenas[PART_REQUESTS];
     uint32_t vocab_size = spec->shape->vocab_size;
 
-    StageMemory memory = {&arenas[PART_WEIGHTS], &arenas[PART_KV_CACHE], scratch};
+    StageMemory memory = {&arenas[PART_WEIGHTS], &arenas[PART_KV_CACHE], scratch,
+                          &arenas[PART_WEIGHTS], scratch};
     if (!stage_layout(&layout->stage, spec, memory, err)) return false;
     layout->engine = engine_layout(scratch, &layout->stage, spec->sizes);
 

@@ -37,7 +37,7 @@ static void write_model(JsonWriter *json, const Plan *plan, const char *name) {
     json_begin_object(json, NULL);
     json_put_string(json, "name", name);
     json_put_size(json, "checkpoint_bytes", plan->checkpoint_bytes);
-    json_put_size(json, "kv_bytes_per_token", shape_kv_bytes_per_token(stage->shape));
+    json_put_size(json, "kv_bytes_per_token", shape_cache_need(stage->shape, false).token_bytes);
     json_put_size(json, "max_model_len", stage->sizes.max_model_len);
     json_put_size(json, "largest_context", plan->largest_context);
     json_put_size(json, "kv_tokens", stage->sizes.kv_tokens);

@@ -96,7 +96,8 @@ static uint32_t pool_ceiling(const Problem *problem) {
     if (problem->flags.sizes.kv_tokens) return problem->flags.sizes.kv_tokens;
     if (problem->flags.memory) return KV_TOKENS_MAX;
 
-    size_t tokens = MODEST_POOL_BYTES / shape_kv_bytes_per_token(problem->stage.shape);
+    size_t tokens =
+        MODEST_POOL_BYTES / max_size(shape_cache_need(problem->stage.shape, false).token_bytes, 1);
     tokens = min_size(max_size(tokens, MODEST_POOL_TOKENS_MIN), MODEST_POOL_TOKENS_MAX);
     return (uint32_t)(tokens / KV_PAGE_TOKENS * KV_PAGE_TOKENS);
 }

@@ -1,17 +1,17 @@
 import functools
 
 import pytest
-import tiny_models
+import tiny_catalog
 from harness import REAL_MODEL, snug
 
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """Gives the folder of one of tiny_models.CONFIGS. Copy it before changing it."""
+    """Gives the folder of one of tiny_catalog.MODELS. Copy it before changing it."""
 
     @functools.cache
     def folder(name="llama"):
-        return tiny_models.write_model(tmp_path_factory.mktemp(name), tiny_models.CONFIGS[name])
+        return tiny_catalog.MODELS[name](tmp_path_factory.mktemp(name), False)
 
     return folder
 

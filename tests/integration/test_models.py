@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import openai
 import pytest
+import tiny_catalog
 import tiny_models
 from harness import LEVELS, ROOT, Server, at_level, plan, snug
 
@@ -48,7 +49,7 @@ def check_greedy(server, case, near_tie):
 
 
 @pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("name", tiny_models.CONFIGS)
+@pytest.mark.parametrize("name", tiny_catalog.MODELS)
 def test_tiny_model_matches_transformers(tiny, name, level):
     with Server(tiny(name), **at_level(level)) as server:
         assert f"{level} kernels" in server.log

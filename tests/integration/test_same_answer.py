@@ -4,6 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import tiny_catalog
 from harness import LEVELS, Server, at_level
 
 CONTEXT = 448
@@ -64,6 +65,11 @@ OVERSUBSCRIBED = ["--threads", 2, "--max-total-tokens", CONTEXT]
 @pytest.mark.parametrize("name", ["qwen3", "mistral", "llama-tied-f16", "llama-biases-f32"])
 def test_any_batch_chunk_thread_count_prefix_hit_or_pause(tiny, name):
     check_any_company(tiny(name), requests(), [BATCHED, ODD_CHUNKS, ONE_BY_ONE, OVERSUBSCRIBED])
+
+
+@pytest.mark.parametrize("name", tiny_catalog.MODELS)
+def test_for_every_family_and_format(tiny, name):
+    check_any_company(tiny(name), requests(5), [ODD_CHUNKS + OVERSUBSCRIBED[2:], BATCHED])
 
 
 @pytest.mark.parametrize("level", LEVELS)

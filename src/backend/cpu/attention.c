@@ -5,6 +5,7 @@
  * changes no bit, so a query's result does not depend on which others share its task. */
 #include <math.h>
 
+#include "backend/cpu/cache_element.h"
 #include "backend/cpu/ops.h"
 
 #define TASK_QUERIES 48
@@ -18,6 +19,7 @@ typedef struct AttentionScratch {
     float *sums;       /* [TASK_QUERIES, head_dim]: weighted values */
     float *maxima;     /* The largest score so far, for each query. */
     float *totals;     /* The sum of weights so far. */
+    uint16_t *widened; /* A page of keys or of values, from an FP8 cache. */
 } AttentionScratch;
 
 static AttentionScratch scratch_layout(Arena *arena, const OpBounds *bounds) {
@@ -30,13 +32,22 @@ static AttentionScratch scratch_layout(Arena *arena, const OpBounds *bounds) {
     scratch.sums = arena_take(arena, TASK_QUERIES, head_bytes);
     scratch.maxima = arena_take(arena, TASK_QUERIES, sizeof(float));
     scratch.totals = arena_take(arena, TASK_QUERIES, sizeof(float));
+    scratch.widened = arena_take(arena, round_up(bounds->head_dim, GROUP_WIDTH),
+                                 KV_PAGE_TOKENS * sizeof(uint16_t));
     return scratch;
 }
 
-size_t attention_thread_bytes(const OpBounds *bounds) {
-    Arena count = {0};
-    scratch_layout(&count, bounds);
-    return count.used;
+/* The first task of each span. */
+static uint32_t *starts_layout(Arena *arena, const OpBounds *bounds) {
+    return arena_take(arena, bounds->spans, sizeof(uint32_t));
+}
+
+OpScratch attention_scratch(const OpBounds *bounds) {
+    Arena shared = {0};
+    Arena thread = {0};
+    starts_layout(&shared, bounds);
+    scratch_layout(&thread, bounds);
+    return (OpScratch){shared.used, thread.used};
 }
 
 typedef struct AttentionJob {
@@ -48,12 +59,14 @@ typedef struct AttentionJob {
     Tensor out;
     Tensor qkv;
     uint32_t group; /* Query heads for each KV head. */
+    uint32_t round;
+    uint32_t *starts;
 } AttentionJob;
 
 /* A span's queries for one KV head are numbered by token and then by head. */
 typedef struct Task {
     const AttentionJob *job;
-    const Span *span;
+    Span span;
     uint32_t kv_head;
     uint32_t first_query;
     uint32_t query_count;
@@ -71,30 +84,38 @@ static uint32_t query_token(const Task *task, uint32_t query) {
     return (task->first_query + query) / task->job->group;
 }
 
-/* Where a query's head lies in the input or the output. */
-static float *query_head(const Task *task, Tensor rows, uint32_t query) {
-    const AttentionJob *job = task->job;
-    size_t head = task->kv_head * job->group + (task->first_query + query) % job->group;
-    return row_at(rows, task->span->first_row + query_token(task, query)) +
-           head * job->attention->head_dim;
+static size_t query_head(const Task *task, uint32_t query) {
+    return task->kv_head * task->job->group + (task->first_query + query) % task->job->group;
+}
+
+static const float *query_input(const Task *task, uint32_t query) {
+    const Attention *attention = task->job->attention;
+    const float *row = row_at(task->job->qkv, task->span.first_row + query_token(task, query));
+    return row + query_head(task, query) * attention->head_dim * (attention->gates_heads ? 2 : 1);
+}
+
+static float *query_output(const Task *task, uint32_t query) {
+    float *row = row_at(task->job->out, task->span.first_row + query_token(task, query));
+    return row + query_head(task, query) * task->job->attention->head_dim;
 }
 
 static Range query_sees(const Task *task, uint32_t query) {
     uint32_t window = task->job->attention->window;
-    uint32_t end = task->span->first_position + query_token(task, query) + 1;
+    uint32_t end = task->span.first_position + query_token(task, query) + 1;
     return (Range){window > 0 && end > window ? end - window : 0, end};
 }
 
-static uint32_t page_at(const Task *task, uint32_t position) {
-    return task->span->pages[position / KV_PAGE_TOKENS];
-}
-
 static const uint8_t *keys_at(const Task *task, uint32_t position) {
-    return (uint8_t *)cache_keys(task->job->attention, page_at(task, position), task->kv_head);
+    return cache_keys(task->job->attention, &task->span, position, task->kv_head);
 }
 
 static const uint8_t *values_at(const Task *task, uint32_t position) {
-    return (uint8_t *)cache_values(task->job->attention, page_at(task, position), task->kv_head);
+    return cache_values(task->job->attention, &task->span, position, task->kv_head);
+}
+
+static const uint8_t *as_panels(const Task *task, const uint8_t *page, size_t dim) {
+    return cache_as_bf16(task->job->kernels, task->job->attention->cache_is_fp8, page,
+                         dim * KV_PAGE_TOKENS, task->scratch.widened);
 }
 
 static void score_block(const Task *task, Range block) {
@@ -105,7 +126,7 @@ static void score_block(const Task *task, Range block) {
             .input = task->scratch.queries,
             .input_stride = task->head_stride,
             .rows = task->query_count,
-            .panels = keys_at(task, at),
+            .panels = as_panels(task, keys_at(task, at), dim),
             .panel_stride = panel_bytes(DTYPE_BF16, dim),
             .depth = dim,
             .output = task->scratch.scores + (at - block.first),
@@ -157,7 +178,8 @@ static void sum_block(const Task *task, Range block, uint32_t context_end) {
     size_t panel_stride = panel_bytes(DTYPE_BF16, KV_PAGE_TOKENS);
 
     for (uint32_t at = block.first; at < block.end; at += KV_PAGE_TOKENS) {
-        const uint8_t *values = values_at(task, at);
+        const uint8_t *values = as_panels(task, values_at(task, at),
+                                          round_up(task->job->attention->head_dim, GROUP_WIDTH));
 
         uint32_t next = at + KV_PAGE_TOKENS;
         const uint8_t *ahead = next < block.end     ? values_at(task, next)
@@ -185,12 +207,16 @@ static void sum_block(const Task *task, Range block, uint32_t context_end) {
 static void begin_queries(const Task *task) {
     const AttentionJob *job = task->job;
     const AttentionScratch *scratch = &task->scratch;
+    const float *sinks = job->attention->sinks.data;
+    float root = sqrtf((float)job->attention->head_dim);
 
     for (uint32_t query = 0; query < task->query_count; query++) {
         store_input(job->kernels, job->multiplier->input, scratch->queries, task->head_stride,
-                    query, query_head(task, job->qkv, query), job->attention->head_dim);
-        scratch->maxima[query] = -INFINITY;
-        scratch->totals[query] = 0;
+                    query, query_input(task, query), job->attention->head_dim);
+
+        /* A sink is one more score, seen first. Scores are kept unscaled. */
+        scratch->maxima[query] = sinks ? sinks[query_head(task, query)] * root : -INFINITY;
+        scratch->totals[query] = sinks ? 1 : 0;
     }
     memset(scratch->sums, 0, task->query_count * task->head_stride * sizeof(float));
 }
@@ -200,10 +226,14 @@ static void finish_queries(const Task *task) {
 
     for (uint32_t query = 0; query < task->query_count; query++) {
         const float *sums = task->scratch.sums + query * task->head_stride;
-        float *out = query_head(task, task->job->out, query);
+        float *out = query_output(task, query);
         float scale = 1 / task->scratch.totals[query];
 
         for (size_t d = 0; d < dim; d++) out[d] = sums[d] * scale;
+        if (!task->job->attention->gates_heads) continue;
+
+        const float *gates = query_input(task, query) + dim;
+        for (size_t d = 0; d < dim; d++) out[d] /= 1 + expf(-gates[d]);
     }
 }
 
@@ -212,7 +242,7 @@ static uint32_t tasks_per_head(const AttentionJob *job, const Span *span) {
 }
 
 static Task find_task(const AttentionJob *job, uint32_t index, uint32_t thread) {
-    const uint32_t *starts = job->cpu->span_tasks;
+    const uint32_t *starts = job->starts;
     uint32_t low = 0;
 
     for (uint32_t high = job->batch->span_count; high - low > 1;) {
@@ -223,8 +253,8 @@ static Task find_task(const AttentionJob *job, uint32_t index, uint32_t thread) 
             high = middle;
     }
 
-    const Span *span = &job->batch->spans[low];
-    uint32_t per_head = tasks_per_head(job, span);
+    Span span = span_in_round(job->attention, &job->batch->spans[low], job->round);
+    uint32_t per_head = tasks_per_head(job, &span);
     uint32_t first_query = (index - starts[low]) % per_head * TASK_QUERIES;
     Arena arena = thread_arena(job->cpu, thread);
 
@@ -233,7 +263,7 @@ static Task find_task(const AttentionJob *job, uint32_t index, uint32_t thread) 
         .span = span,
         .kv_head = (index - starts[low]) / per_head,
         .first_query = first_query,
-        .query_count = min_u32(TASK_QUERIES, span->row_count * job->group - first_query),
+        .query_count = min_u32(TASK_QUERIES, span.row_count * job->group - first_query),
         .head_stride = row_stride(job->attention->head_dim),
         .scratch = scratch_layout(&arena, &job->cpu->bounds),
     };
@@ -260,12 +290,24 @@ static void attention_task(const void *context, uint32_t index, uint32_t thread)
     finish_queries(&task);
 }
 
+/* Returns the number of tasks in the job's round. */
+static uint32_t number_tasks(const AttentionJob *job) {
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < job->batch->span_count; i++) {
+        Span span = span_in_round(job->attention, &job->batch->spans[i], job->round);
+        job->starts[i] = count;
+        count += job->attention->kv_head_count * tasks_per_head(job, &span);
+    }
+    return count;
+}
+
 void cpu_attend(Backend *backend, Tensor out, Tensor qkv, Tensor angles, const Attention *attention,
                 const Batch *batch) {
     CpuBackend *cpu = cpu_of(backend);
     CHECK(batch->span_count <= cpu->bounds.spans && attention->head_dim <= cpu->bounds.head_dim);
 
-    cache_append(cpu, qkv, angles, attention, batch);
+    Arena shared = shared_arena(cpu);
 
     AttentionJob job = {
         .cpu = cpu,
@@ -276,12 +318,11 @@ void cpu_attend(Backend *backend, Tensor out, Tensor qkv, Tensor angles, const A
         .out = out,
         .qkv = qkv,
         .group = attention->head_count / attention->kv_head_count,
+        .starts = starts_layout(&shared, &cpu->bounds),
     };
 
-    uint32_t task_count = 0;
-    for (uint32_t i = 0; i < batch->span_count; i++) {
-        cpu->span_tasks[i] = task_count;
-        task_count += attention->kv_head_count * tasks_per_head(&job, &batch->spans[i]);
+    for (uint32_t task_count; (task_count = number_tasks(&job)) > 0; job.round++) {
+        cache_append(cpu, qkv, angles, attention, batch, job.round);
+        thread_pool_run(cpu->host.pool, attention_task, &job, task_count);
     }
-    thread_pool_run(cpu->host.pool, attention_task, &job, task_count);
 }

@@ -12,14 +12,28 @@ static Tensor take_rows(Arena *arena, uint32_t rows, uint32_t columns) {
     return (Tensor){.data = data, .dtype = DTYPE_F32, .rows = rows, .columns = columns};
 }
 
-static void take_workspace(Backend *backend, Arena *arena, const OpBounds *bounds) {
-    CpuBackend *cpu = cpu_of(backend);
-    size_t thread_bytes = max_size(linear_thread_bytes(bounds), attention_thread_bytes(bounds));
+static Tensor take_store(Arena *arena, uint32_t rows, size_t row_bytes) {
+    size_t stride = round_up(row_bytes, ARENA_ALIGN);
+    return (Tensor){.data = arena_take(arena, rows, stride), .rows = rows, .stride = stride};
+}
 
+/* One op runs at a time, so they all use the same scratch. */
+static void take_workspace(Backend *backend, Arena *arena, const OpBounds *bounds) {
+    const OpScratch needs[] = {attention_scratch(bounds), experts_scratch(bounds),
+                               latent_scratch(bounds), delta_net_scratch(bounds)};
+    OpScratch most = {.thread_bytes = linear_thread_bytes(bounds)};
+
+    for (size_t i = 0; i < COUNT(needs); i++) {
+        most.shared_bytes = max_size(most.shared_bytes, needs[i].shared_bytes);
+        most.thread_bytes = max_size(most.thread_bytes, needs[i].thread_bytes);
+    }
+
+    CpuBackend *cpu = cpu_of(backend);
     cpu->bounds = *bounds;
     cpu->linear_input = take_rows(arena, bounds->rows, bounds->linear_inputs).data;
-    cpu->span_tasks = arena_take(arena, bounds->spans, sizeof *cpu->span_tasks);
-    cpu->thread_bytes = round_up(thread_bytes, ARENA_ALIGN);
+    cpu->shared_bytes = most.shared_bytes;
+    cpu->shared_memory = arena_take(arena, 1, cpu->shared_bytes);
+    cpu->thread_bytes = round_up(most.thread_bytes, ARENA_ALIGN);
     cpu->thread_memory = arena_take(arena, cpu->host.thread_count, cpu->thread_bytes);
 }
 
@@ -30,6 +44,20 @@ static void write_vector(Backend *backend, Tensor vector, uint32_t first, uint32
 
     float *out = (float *)vector.data + first;
     for (uint32_t i = 0; i < count; i++) out[i] = dtype_load(dtype, values, i);
+}
+
+static void norm_rows(Backend *backend, Tensor out, Tensor in, const Norm *norm) {
+    for (uint32_t i = 0; i < in.rows; i++)
+        cpu_of(backend)->host.kernels->rms_norm(row_at(out, i), row_at(in, i), norm->weight.data,
+                                                norm->epsilon, in.columns);
+}
+
+static void copy_slot(Backend *backend, Tensor store, uint32_t from, uint32_t to) {
+    (void)backend;
+    CHECK(from < store.rows && to < store.rows && from != to);
+
+    uint8_t *slots = store.data;
+    memcpy(slots + to * store.stride, slots + from * store.stride, store.stride);
 }
 
 static void select_rows(Backend *backend, Tensor out, Tensor in, const uint32_t *rows) {
@@ -47,17 +75,22 @@ static const BackendOps cpu_ops = {
     .take_matrix = cpu_take_matrix,
     .take_vector = take_vector,
     .take_rows = take_rows,
-    .take_cache = cpu_take_cache,
+    .take_store = take_store,
     .take_workspace = take_workspace,
     .write_matrix = cpu_write_matrix,
     .write_vector = write_vector,
     .embed = cpu_embed,
     .rope_angles = cpu_rope_angles,
+    .norm = norm_rows,
     .linear = cpu_linear,
     .linear_add = cpu_linear_add,
     .attend = cpu_attend,
+    .copy_slot = copy_slot,
     .select_rows = select_rows,
     .read_row = read_row,
+    .experts = &cpu_experts_ops,
+    .latent = &cpu_latent_ops,
+    .delta_net = &cpu_delta_net_ops,
 };
 
 CpuBackend cpu_backend(Host host) {

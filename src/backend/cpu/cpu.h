@@ -19,7 +19,8 @@ typedef struct CpuBackend {
 
     OpBounds bounds;
     void *linear_input;     /* A linear's rows, normed and in the type that its kernel takes. */
-    uint32_t *span_tasks;   /* The first attention task of each span. */
+    uint8_t *shared_memory; /* For any one op but a linear, which the others may call. */
+    size_t shared_bytes;
     uint8_t *thread_memory; /* `thread_bytes` for each thread. */
     size_t thread_bytes;
 } CpuBackend;

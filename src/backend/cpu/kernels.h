@@ -7,6 +7,7 @@
 #include "backend/cpu/panel.h"
 
 #define TILE_ROWS_MAX 8
+#define TILE_STREAMING_ROWS 3
 
 /* Below this an exponential counts as zero, which keeps slow subnormals out of attention. */
 #define EXP_CUTOFF (-60.0F)
@@ -41,6 +42,7 @@ typedef struct Kernels {
     Multiplier multipliers[DTYPE_OTHER]; /* By the type of the panels. */
 
     void (*to_bf16)(uint16_t *out, const float *in, size_t count);
+    void (*fp8_to_bf16)(uint16_t *out, const uint8_t *in, size_t count);
     void (*rms_norm)(float *out, const float *in, const float *weight, float epsilon, size_t count);
     float (*max)(const float *in, size_t count);
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/cpu/kernels.h"
+#include "base/fp8.h"
 
 static inline void multiply(const Tile *tile, DType dtype) {
     for (size_t row = 0; row < tile->rows; row++) {
@@ -37,6 +38,10 @@ static void multiply_f32(const Tile *tile) {
 
 static void to_bf16(uint16_t *out, const float *in, size_t count) {
     for (size_t i = 0; i < count; i++) out[i] = bf16_from_float(in[i]);
+}
+
+static void fp8_to_bf16(uint16_t *restrict out, const uint8_t *restrict in, size_t count) {
+    for (size_t i = 0; i < count; i++) out[i] = (uint16_t)(float_bits(fp8_to_float(in[i])) >> 16);
 }
 
 static void rms_norm(float *out, const float *in, const float *weight, float epsilon,
@@ -75,6 +80,7 @@ const Kernels kernels_reference = {
     .multipliers[DTYPE_F16] = {DTYPE_F32, TILE_ROWS_MAX, multiply_f16},
     .multipliers[DTYPE_F32] = {DTYPE_F32, TILE_ROWS_MAX, multiply_f32},
     .to_bf16 = to_bf16,
+    .fp8_to_bf16 = fp8_to_bf16,
     .rms_norm = rms_norm,
     .max = max,
     .exp_sum = exp_sum,

@@ -1,41 +1,55 @@
 /* The KV cache, and what happens to a token on its way in.
  *
- * Keys and values are BF16 panels, so attention runs on the matrix kernel. For each head and page,
- * the keys are one group (an output for each token), and the values a group for each 32 dimensions
- * (a depth for each token). */
+ * Keys and values lie as BF16 panels do, so attention runs on the matrix kernel. For each head and
+ * page, the keys are one group (an output for each token), and the values a group for each 32
+ * dimensions (a depth for each token). */
 #include <math.h>
 
+#include "backend/cpu/cache_element.h"
 #include "backend/cpu/ops.h"
 
 _Static_assert(KV_PAGE_TOKENS == GROUP_WIDTH, "a page of keys is one group of panels");
 
-static size_t key_elements(const Attention *attention) {
-    return (size_t)attention->head_dim * KV_PAGE_TOKENS;
-}
-
-static size_t value_elements(const Attention *attention) {
-    return round_up(attention->head_dim, GROUP_WIDTH) * KV_PAGE_TOKENS;
-}
-
-Tensor cpu_take_cache(Arena *arena, const Attention *attention, uint32_t page_count) {
-    CHECK(attention->head_dim % 2 == 0 && attention->head_dim <= HEAD_DIM_MAX);
-
-    size_t elements = key_elements(attention) + value_elements(attention);
-    void *data = arena_take(arena, (size_t)attention->kv_head_count * page_count,
-                            elements * sizeof(uint16_t));
-    return (Tensor){
-        .data = data, .dtype = DTYPE_BF16, .rows = page_count, .columns = (uint32_t)elements};
-}
-
 /* By head and then by page, so that a head's consecutive pages are one run of memory. */
-uint16_t *cache_keys(const Attention *attention, uint32_t page, uint32_t kv_head) {
+uint8_t *cache_keys(const Attention *attention, const Span *span, uint32_t position,
+                    uint32_t kv_head) {
     Tensor cache = attention->cache;
-    CHECK(page < cache.rows);
-    return (uint16_t *)cache.data + ((size_t)kv_head * cache.rows + page) * cache.columns;
+    uint8_t *pages = cache.data;
+    size_t page_count = attention->ring_pages;
+    size_t page = position / KV_PAGE_TOKENS;
+
+    if (attention->ring_pages > 0) {
+        CHECK(span->slot < cache.rows);
+        pages += span->slot * cache.stride;
+        page %= page_count;
+    } else {
+        page_count = cache.rows;
+        page = span->pages[page];
+        CHECK(page < page_count);
+    }
+    return pages + (kv_head * page_count + page) * attention_head_page_bytes(attention);
 }
 
-uint16_t *cache_values(const Attention *attention, uint32_t page, uint32_t kv_head) {
-    return cache_keys(attention, page, kv_head) + key_elements(attention);
+uint8_t *cache_values(const Attention *attention, const Span *span, uint32_t position,
+                      uint32_t kv_head) {
+    size_t key_bytes = attention->head_dim * cache_element_bytes(attention->cache_is_fp8);
+    return cache_keys(attention, span, position, kv_head) + KV_PAGE_TOKENS * key_bytes;
+}
+
+Span span_in_round(const Attention *attention, const Span *span, uint32_t round) {
+    Span part = *span;
+    if (attention->ring_pages == 0) {
+        if (round > 0) part.row_count = 0;
+        return part;
+    }
+
+    uint32_t page_start = (span->first_position / KV_PAGE_TOKENS + round) * KV_PAGE_TOKENS;
+    uint32_t end = min_u32(span->first_position + span->row_count, page_start + KV_PAGE_TOKENS);
+
+    part.first_position = max_u32(span->first_position, page_start);
+    part.first_row += part.first_position - span->first_position;
+    part.row_count = (uint32_t)sub_sat(end, part.first_position);
+    return part;
 }
 
 typedef struct AnglesJob {
@@ -72,6 +86,7 @@ typedef struct AppendJob {
     Tensor angles;
     const Attention *attention;
     const Batch *batch;
+    uint32_t round;
 } AppendJob;
 
 static void rotate(float *restrict first, float *restrict second, const float *restrict angles,
@@ -86,31 +101,35 @@ static void rotate(float *restrict first, float *restrict second, const float *r
 
 static void norm_and_rotate(const AppendJob *job, float *head, const Norm *norm, uint32_t row) {
     size_t dim = job->attention->head_dim;
+    size_t half = job->angles.columns / 2;
 
     if (tensor_exists(norm->weight))
         job->kernels->rms_norm(head, head, norm->weight.data, norm->epsilon, dim);
-    if (job->attention->rotates) rotate(head, head + dim / 2, row_at(job->angles, row), dim / 2);
+    if (job->attention->rotates) rotate(head, head + half, row_at(job->angles, row), half);
 }
 
-static void store_key(uint16_t *keys, const uint16_t *key, size_t dim, size_t slot) {
-    uint16_t *panel = keys + slot / PANEL_WIDTH * PANEL_WIDTH * dim;
+static void store_key(void *keys, bool is_fp8, const uint16_t *key, size_t dim, size_t token) {
+    size_t panel = token / PANEL_WIDTH * PANEL_WIDTH * dim;
 
-    for (size_t d = 0; d < dim; d += 2)
-        memcpy(panel + panel_index(DTYPE_BF16, slot % PANEL_WIDTH, d), key + d, 2 * sizeof *key);
+    for (size_t d = 0; d < dim; d += 2) {
+        size_t index = panel + panel_index(DTYPE_BF16, token % PANEL_WIDTH, d);
+        cache_put(keys, is_fp8, index, key[d]);
+        cache_put(keys, is_fp8, index + 1, key[d + 1]);
+    }
 }
 
 /* Values are read two tokens at a time. A sequence that ends on the first of a pair clears the
  * second, as a weight of zero would not cancel a NaN left there by the page's last user. */
-static void store_value(uint16_t *values, const uint16_t *value, size_t dim, size_t slot,
+static void store_value(void *values, bool is_fp8, const uint16_t *value, size_t dim, size_t token,
                         bool is_last) {
-    bool clears_next = is_last && slot % 2 == 0;
+    bool clears_next = is_last && token % 2 == 0;
 
     for (size_t d = 0; d < dim; d++) {
-        uint16_t *panel = values + d / PANEL_WIDTH * PANEL_WIDTH * KV_PAGE_TOKENS;
-        uint16_t *element = panel + panel_index(DTYPE_BF16, d % PANEL_WIDTH, slot);
+        size_t panel = d / PANEL_WIDTH * PANEL_WIDTH * KV_PAGE_TOKENS;
+        size_t index = panel + panel_index(DTYPE_BF16, d % PANEL_WIDTH, token);
 
-        element[0] = value[d];
-        if (clears_next) element[1] = 0;
+        cache_put(values, is_fp8, index, value[d]);
+        if (clears_next) cache_put(values, is_fp8, index + 1, 0);
     }
 }
 
@@ -122,32 +141,39 @@ static void append_task(const void *context, uint32_t task, uint32_t thread) {
     uint32_t kv_head = task / job->batch->row_count;
     uint32_t row = task % job->batch->row_count;
 
+    Span span =
+        span_in_round(attention, &job->batch->spans[job->batch->row_spans[row]], job->round);
+    if (row < span.first_row || row >= span.first_row + span.row_count) return;
+
     size_t dim = attention->head_dim;
+    size_t query_stride = attention->gates_heads ? 2 * dim : dim;
     size_t group = attention->head_count / attention->kv_head_count;
-    float *queries = row_at(job->qkv, row) + kv_head * group * dim;
-    float *key = row_at(job->qkv, row) + (attention->head_count + kv_head) * dim;
+    float *queries = row_at(job->qkv, row) + kv_head * group * query_stride;
+    float *key = row_at(job->qkv, row) + attention->head_count * query_stride + kv_head * dim;
     const float *value = key + attention->kv_head_count * dim;
 
     for (size_t i = 0; i < group; i++)
-        norm_and_rotate(job, queries + i * dim, &attention->query_norm, row);
+        norm_and_rotate(job, queries + i * query_stride, &attention->query_norm, row);
     norm_and_rotate(job, key, &attention->key_norm, row);
 
-    const Span *span = &job->batch->spans[job->batch->row_spans[row]];
     uint32_t position = batch_position(job->batch, row);
-    uint32_t page = span->pages[position / KV_PAGE_TOKENS];
-    size_t slot = position % KV_PAGE_TOKENS;
-    bool is_last = row + 1 == span->first_row + span->row_count;
+    size_t token = position % KV_PAGE_TOKENS;
+    bool is_last = row + 1 == span.first_row + span.row_count;
+    bool is_fp8 = attention->cache_is_fp8;
 
-    uint16_t narrow[HEAD_DIM_MAX];
-    job->kernels->to_bf16(narrow, key, dim);
-    store_key(cache_keys(attention, page, kv_head), narrow, dim, slot);
+    uint16_t codes[HEAD_DIM_MAX];
+    cache_encode(job->kernels, is_fp8, codes, key, dim);
+    store_key(cache_keys(attention, &span, position, kv_head), is_fp8, codes, dim, token);
 
-    job->kernels->to_bf16(narrow, value, dim);
-    store_value(cache_values(attention, page, kv_head), narrow, dim, slot, is_last);
+    cache_encode(job->kernels, is_fp8, codes, value, dim);
+    store_value(cache_values(attention, &span, position, kv_head), is_fp8, codes, dim, token,
+                is_last);
 }
 
 void cache_append(CpuBackend *cpu, Tensor qkv, Tensor angles, const Attention *attention,
-                  const Batch *batch) {
-    AppendJob job = {cpu->host.kernels, qkv, angles, attention, batch};
+                  const Batch *batch, uint32_t round) {
+    CHECK(attention->head_dim % 2 == 0 && attention->head_dim <= HEAD_DIM_MAX);
+
+    AppendJob job = {cpu->host.kernels, qkv, angles, attention, batch, round};
     thread_pool_run(cpu->host.pool, append_task, &job, attention->kv_head_count * batch->row_count);
 }

@@ -9,7 +9,7 @@
 
 typedef struct LinearJob {
     const CpuBackend *cpu;
-    const Multiplier *multiplier;
+    DType input_dtype;
     Tensor out;
     Tensor in;
     const Norm *norm;
@@ -55,8 +55,8 @@ static void prepare_task(const void *context, uint32_t task, uint32_t thread) {
             kernels->rms_norm(normed, values, job->norm->weight.data, job->norm->epsilon, columns);
             values = normed;
         }
-        store_input(kernels, job->multiplier->input, job->cpu->linear_input, row_stride(columns),
-                    row, values, columns);
+        store_input(kernels, job->input_dtype, job->cpu->linear_input, row_stride(columns), row,
+                    values, columns);
     }
 }
 
@@ -68,17 +68,19 @@ static void add_bias(const Tile *tile, size_t column, const float *bias, size_t 
     }
 }
 
-static void add_biases(const LinearJob *job, const Tile *tile, size_t group) {
-    const float *bias = job->linear->bias.data;
-    size_t outputs = job->out.columns;
+void linear_add_bias(const Linear *linear, uint32_t group, const Tile *tile) {
+    if (!tensor_exists(linear->bias)) return;
 
-    if (job->linear->weight.gated) {
-        size_t first = group * PANEL_WIDTH;
+    const float *bias = linear->bias.data;
+    size_t outputs = linear->weight.rows / (linear->weight.gated ? 2 : 1);
+
+    if (linear->weight.gated) {
+        size_t first = (size_t)group * PANEL_WIDTH;
         size_t count = min_size(PANEL_WIDTH, outputs - first);
         add_bias(tile, 0, bias + first, count);
         add_bias(tile, PANEL_WIDTH, bias + outputs + first, count);
     } else {
-        size_t first = group * GROUP_WIDTH;
+        size_t first = (size_t)group * GROUP_WIDTH;
         add_bias(tile, 0, bias + first, min_size(GROUP_WIDTH, outputs - first));
     }
 }
@@ -92,27 +94,21 @@ static void multiply_task(const void *context, uint32_t task, uint32_t thread) {
     uint32_t first_row = band * BAND_ROWS;
 
     size_t input_stride = row_stride(weight.columns);
-    size_t input_offset = first_row * input_stride * dtype_bytes(job->multiplier->input);
-    size_t panel_stride = panel_bytes(weight.dtype, weight.columns);
-    size_t group_bytes = GROUP_PANELS * panel_stride;
+    size_t input_offset = first_row * input_stride * dtype_bytes(job->input_dtype);
 
     Tile tile = {
         .input = (const uint8_t *)job->cpu->linear_input + input_offset,
         .input_stride = input_stride,
         .rows = min_u32(BAND_ROWS, job->in.rows - first_row),
-        .panels = (const uint8_t *)weight.data + group * group_bytes,
-        .panel_stride = panel_stride,
-        .depth = panel_depth(weight.columns),
         .output = weight.gated ? scratch_of(job->cpu, thread).gates
                                : row_at(job->out, first_row) + group * GROUP_WIDTH,
         .output_stride = weight.gated ? GROUP_WIDTH : row_stride(job->out.columns),
         .accumulates = job->accumulates,
     };
 
-    bool moves_on = band + 1 == job->band_count && group + 1 < matrix_group_count(weight);
-    multiply_group(job->multiplier, tile, moves_on ? tile.panels + group_bytes : tile.panels);
-
-    if (tensor_exists(job->linear->bias)) add_biases(job, &tile, group);
+    matrix_multiply(job->cpu->host.kernels, weight, (uint32_t)group, tile,
+                    band + 1 == job->band_count);
+    linear_add_bias(job->linear, (uint32_t)group, &tile);
     if (!weight.gated) return;
 
     for (size_t row = 0; row < tile.rows; row++) {
@@ -131,7 +127,7 @@ static void run_linear(LinearJob job) {
     CHECK(job.out.columns == (weight.gated ? weight.rows / 2 : weight.rows));
     CHECK(!(weight.gated && job.accumulates));
 
-    job.multiplier = &cpu->host.kernels->multipliers[weight.dtype];
+    job.input_dtype = matrix_input_dtype(cpu->host.kernels, weight);
     job.band_count = (uint32_t)divide_up(job.in.rows, BAND_ROWS);
 
     thread_pool_run(cpu->host.pool, prepare_task, &job,

@@ -7,12 +7,28 @@ uint32_t matrix_group_count(Tensor matrix) {
     return (uint32_t)divide_up(matrix.rows, GROUP_WIDTH);
 }
 
-Tensor cpu_take_matrix(Arena *arena, DType dtype, uint32_t rows, uint32_t columns, bool gated) {
-    Tensor matrix = {.dtype = dtype, .rows = rows, .columns = columns, .gated = gated};
-    size_t group_bytes = GROUP_PANELS * panel_bytes(dtype, columns);
+Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec) {
+    Tensor matrix = {.dtype = spec.dtype,
+                     .encoding = spec.encoding,
+                     .rows = spec.rows,
+                     .columns = spec.columns,
+                     .gated = spec.gated};
+    size_t group_bytes = GROUP_PANELS * panel_bytes(spec.dtype, spec.columns);
 
     matrix.data = arena_take(arena, matrix_group_count(matrix), group_bytes);
     return matrix;
+}
+
+void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,
+                       uint32_t count, float *out) {
+    (void)kernels;
+    const uint8_t *packed =
+        (uint8_t *)matrix.data + panel * panel_bytes(matrix.dtype, matrix.columns);
+
+    for (size_t k = 0; k < count; k++)
+        for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
+            out[k * PANEL_WIDTH + lane] =
+                dtype_load(matrix.dtype, packed, panel_index(matrix.dtype, lane, first + k));
 }
 
 typedef struct Place {

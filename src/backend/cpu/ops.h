@@ -2,7 +2,7 @@
 #ifndef SNUG_BACKEND_CPU_OPS_H
 #define SNUG_BACKEND_CPU_OPS_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/matrix.h"
 
 static inline CpuBackend *cpu_of(Backend *backend) {
     return (CpuBackend *)backend;
@@ -18,47 +18,50 @@ static inline float *row_at(Tensor rows, size_t row) {
     return (float *)rows.data + row * row_stride(rows.columns);
 }
 
+/* What a group of ops needs, found by running its layouts on arenas that count. */
+typedef struct OpScratch {
+    size_t shared_bytes;
+    size_t thread_bytes;
+} OpScratch;
+
+/* The scratch that all threads share, empty at the start of each op. */
+static inline Arena shared_arena(const CpuBackend *cpu) {
+    return (Arena){.base = cpu->shared_memory, .size = cpu->shared_bytes};
+}
+
 /* This thread's scratch, empty at the start of each task. */
 static inline Arena thread_arena(const CpuBackend *cpu, uint32_t thread) {
     return (Arena){.base = cpu->thread_memory + thread * cpu->thread_bytes,
                    .size = cpu->thread_bytes};
 }
 
-/* matrix.c */
-Tensor cpu_take_matrix(Arena *arena, DType dtype, uint32_t rows, uint32_t columns, bool gated);
-uint32_t matrix_group_count(Tensor matrix);
-void cpu_write_matrix(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
-                      const void *values);
-void cpu_embed(Backend *backend, Tensor out, Tensor matrix, const Batch *batch);
-
-/* product.c */
-
-/* Any number of input rows times one group of panels, while the group at `next` is fetched. */
-void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *next);
-
-/* Writes `count` floats as row `row` of a multiplier's input. */
-void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride, size_t row,
-                 const float *values, uint32_t count);
-
-/* linear.c */
-size_t linear_thread_bytes(const OpBounds *bounds);
-void cpu_linear(Backend *backend, Tensor out, Tensor in, const Norm *norm, const Linear *linear);
-void cpu_linear_add(Backend *backend, Tensor out, Tensor in, const Linear *linear);
-
 /* kv_cache.c */
-Tensor cpu_take_cache(Arena *arena, const Attention *attention, uint32_t page_count);
-uint16_t *cache_keys(const Attention *attention, uint32_t page, uint32_t kv_head);
-uint16_t *cache_values(const Attention *attention, uint32_t page, uint32_t kv_head);
+uint8_t *cache_keys(const Attention *attention, const Span *span, uint32_t position,
+                    uint32_t kv_head);
+uint8_t *cache_values(const Attention *attention, const Span *span, uint32_t position,
+                      uint32_t kv_head);
 void cpu_rope_angles(Backend *backend, Tensor out, Tensor frequencies, float scale,
                      const Batch *batch);
 
-/* Norms and rotates the queries and keys of `qkv` in place, and stores its keys and values. */
+/* A ring has room for one new page, so it takes a span in rounds of a page. Pages take it whole. */
+Span span_in_round(const Attention *attention, const Span *span, uint32_t round);
+
+/* For the rows of one round: norms and rotates the queries and keys of `qkv` in place, and stores
+ * its keys and values. */
 void cache_append(CpuBackend *cpu, Tensor qkv, Tensor angles, const Attention *attention,
-                  const Batch *batch);
+                  const Batch *batch, uint32_t round);
 
 /* attention.c */
-size_t attention_thread_bytes(const OpBounds *bounds);
+OpScratch attention_scratch(const OpBounds *bounds);
 void cpu_attend(Backend *backend, Tensor out, Tensor qkv, Tensor angles, const Attention *attention,
                 const Batch *batch);
+
+/* A folder each. */
+OpScratch experts_scratch(const OpBounds *bounds);
+OpScratch latent_scratch(const OpBounds *bounds);
+OpScratch delta_net_scratch(const OpBounds *bounds);
+extern const ExpertOps cpu_experts_ops;
+extern const LatentOps cpu_latent_ops;
+extern const DeltaNetOps cpu_delta_net_ops;
 
 #endif

@@ -6,7 +6,7 @@
 static void warn_if_unsupported(const Checkpoint *checkpoint) {
     Shape shape;
     Error problem;
-    if (!shape_read(checkpoint_config(checkpoint), &shape, &problem))
+    if (!shape_read(checkpoint, &shape, &problem))
         log_warning("snug cannot run this model: %s", problem.message);
 }
 

@@ -1,8 +1,9 @@
-/* dense.h: the decoder that Llama and its relatives share: RMS norms, grouped-query attention
- * with RoPE, and a SwiGLU feed-forward. A family differs only in how it reads its config. */
+/* dense.h: the settings that Llama defined and most families keep. Every layer starts as attention
+ * and a dense feed-forward, and a family changes what differs. */
 #ifndef SNUG_MODEL_FAMILIES_DENSE_H
 #define SNUG_MODEL_FAMILIES_DENSE_H
 
+#include "model/block.h"
 #include "model/family.h"
 
 /* What transformers assumes for a setting that a config leaves out. */
@@ -12,6 +13,8 @@ typedef struct DenseDefaults {
     uint32_t head_dim;      /* 0 for the width over the heads. */
     float rope_theta;
     bool tied_head;
+    float rotated_share; /* 0 for a family whose heads always rotate whole. */
+    float norm_epsilon;  /* 0 for 1e-6. */
 } DenseDefaults;
 
 bool dense_read_shape(const json_t *config, DenseDefaults defaults, Shape *shape, Error *err);
@@ -24,8 +27,5 @@ bool dense_read_layer_types(const json_t *config, uint32_t window, Shape *shape,
 
 /* "attention_bias", which covers all four of attention's linears. */
 bool dense_read_attention_bias(const json_t *config, Shape *shape, Error *err);
-
-void *dense_layout(const Model *model, const ModelLayout *layout, OpBounds *bounds);
-void dense_forward(const Model *model, Tensor hidden, const Batch *batch);
 
 #endif

@@ -6,13 +6,15 @@ static bool read_biases(const json_t *config, Shape *shape, Error *err) {
            json_read_bool(config, "mlp_bias", &shape->ffn_bias, err);
 }
 
-static bool read_llama(const json_t *config, Shape *shape, Error *err) {
+static bool read_llama(const Checkpoint *checkpoint, Shape *shape, Error *err) {
+    const json_t *config = checkpoint_config(checkpoint);
     DenseDefaults defaults = {.context = 2048, .rope_theta = 1e4F};
     return dense_read_shape(config, defaults, shape, err) && read_biases(config, shape, err) &&
            dense_read_layer_types(config, 0, shape, err);
 }
 
-static bool read_mistral(const json_t *config, Shape *shape, Error *err) {
+static bool read_mistral(const Checkpoint *checkpoint, Shape *shape, Error *err) {
+    const json_t *config = checkpoint_config(checkpoint);
     DenseDefaults defaults = {.context = 131072, .kv_head_count = 8, .rope_theta = 1e4F};
     uint32_t window = 0;
     if (!dense_read_shape(config, defaults, shape, err) ||
@@ -41,7 +43,8 @@ static bool read_rotating_layers(const json_t *config, Shape *shape, Error *err)
     return true;
 }
 
-static bool read_smollm3(const json_t *config, Shape *shape, Error *err) {
+static bool read_smollm3(const Checkpoint *checkpoint, Shape *shape, Error *err) {
+    const json_t *config = checkpoint_config(checkpoint);
     DenseDefaults defaults = {
         .context = 32768, .kv_head_count = 4, .rope_theta = 2e6F, .tied_head = true};
     bool slides = false;
@@ -58,10 +61,9 @@ static bool read_smollm3(const json_t *config, Shape *shape, Error *err) {
     return dense_read_layer_types(config, window, shape, err);
 }
 
-const Family family_llama = {"llama", "LlamaForCausalLM", read_llama, dense_layout, dense_forward};
-
-const Family family_mistral = {"mistral", "MistralForCausalLM", read_mistral, dense_layout,
-                               dense_forward};
-
-const Family family_smollm3 = {"smollm3", "SmolLM3ForCausalLM", read_smollm3, dense_layout,
-                               dense_forward};
+const Family llama_families[] = {
+    {"llama", {"LlamaForCausalLM"}, read_llama},
+    {"mistral", {"MistralForCausalLM"}, read_mistral},
+    {"smollm3", {"SmolLM3ForCausalLM"}, read_smollm3},
+    {0},
+};

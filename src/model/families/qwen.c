@@ -18,15 +18,20 @@ static bool read_qwen(const json_t *config, uint32_t default_head_dim, Shape *sh
     return dense_read_layer_types(config, window, shape, err);
 }
 
-static bool read_qwen2(const json_t *config, Shape *shape, Error *err) {
+static bool read_qwen2(const Checkpoint *checkpoint, Shape *shape, Error *err) {
+    const json_t *config = checkpoint_config(checkpoint);
     shape->qkv_bias = true;
     return read_qwen(config, 0, shape, err);
 }
 
-static bool read_qwen3(const json_t *config, Shape *shape, Error *err) {
+static bool read_qwen3(const Checkpoint *checkpoint, Shape *shape, Error *err) {
+    const json_t *config = checkpoint_config(checkpoint);
     shape->qk_norm = true;
     return read_qwen(config, 128, shape, err) && dense_read_attention_bias(config, shape, err);
 }
 
-const Family family_qwen2 = {"qwen2", "Qwen2ForCausalLM", read_qwen2, dense_layout, dense_forward};
-const Family family_qwen3 = {"qwen3", "Qwen3ForCausalLM", read_qwen3, dense_layout, dense_forward};
+const Family qwen_families[] = {
+    {"qwen2", {"Qwen2ForCausalLM"}, read_qwen2},
+    {"qwen3", {"Qwen3ForCausalLM", "Qwen3Model"}, read_qwen3},
+    {0},
+};

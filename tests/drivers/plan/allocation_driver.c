@@ -128,7 +128,7 @@ int main(int argc, char **argv) {
     Error err;
 
     Checkpoint *checkpoint = checkpoint_open(argv[1], &err);
-    if (!checkpoint || !shape_read(checkpoint_config(checkpoint), &shape, &err) ||
+    if (!checkpoint || !shape_read(checkpoint, &shape, &err) ||
         !plan_make(&plan, argv[1], checkpoint, &shape, flags, supply_query(""), &err) ||
         !instance_open(&instance, &plan, &(InstanceOptions){0}, &err)) {
         log_error("%s", err.message);

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "backend/cpu/ops.h"
+#include "base/fp8.h"
 #include "unit/backend/values.h"
 
 #define ROWS_MAX 300
@@ -26,7 +27,9 @@ static void rig_open(Rig *rig, const Kernels *kernels, uint32_t threads, uint64_
     rig->cpu = cpu_backend((Host){thread_pool_layout(&rig->arena, threads), threads, kernels});
     rig->backend = &rig->cpu.backend;
     rig->ops = rig->backend->ops;
-    rig->ops->take_workspace(rig->backend, &rig->arena, &(OpBounds){ROWS_MAX, 1, INPUTS_MAX, 64});
+    rig->ops->take_workspace(
+        rig->backend, &rig->arena,
+        &(OpBounds){.rows = ROWS_MAX, .spans = 1, .linear_inputs = INPUTS_MAX, .head_dim = 64});
 
     Error err;
     assert_ok(thread_pool_start(rig->cpu.host.pool, &err), err);
@@ -74,8 +77,11 @@ static void check_linear(Rig *rig, DType dtype, bool gated) {
     for (size_t i = 0; i < COUNT(stored); i++)
         store_narrow(dtype, stored, i, random_narrow(&rig->seed));
 
-    Linear linear = {rig->ops->take_matrix(&rig->arena, dtype, stored_rows, inputs, gated),
-                     random_rows(rig, 1, stored_rows)};
+    Linear linear = {
+        rig->ops->take_matrix(
+            &rig->arena,
+            (MatrixSpec){.dtype = dtype, .rows = stored_rows, .columns = inputs, .gated = gated}),
+        random_rows(rig, 1, stored_rows)};
     rig->ops->write_matrix(rig->backend, linear.weight, 0, stored_rows, dtype, stored);
 
     Tensor in = random_rows(rig, rows, inputs);
@@ -134,13 +140,15 @@ static double attention_output(const Attention *attention, Tensor qkv, uint32_t 
 static Tensor attend(Rig *rig, Attention attention, Tensor qkv, uint32_t chunk_max) {
     static const uint32_t pages[] = {7, 2, 9, 0, 4, 5, 1, 8, 3, 6};
     static const uint32_t row_spans[ROWS_MAX];
-    attention.cache = rig->ops->take_cache(&rig->arena, &attention, COUNT(pages));
+    size_t page_bytes = attention.kv_head_count * attention_head_page_bytes(&attention);
+    attention.cache = rig->ops->take_store(&rig->arena, COUNT(pages),
+                                           max_u32(attention.ring_pages, 1) * page_bytes);
     Tensor out =
         rig->ops->take_rows(&rig->arena, qkv.rows, attention.head_count * attention.head_dim);
 
     for (uint32_t first = 0, count = 0; first < qkv.rows; first += count) {
         count = min_u32(1 + random_below(&rig->seed, chunk_max), qkv.rows - first);
-        Span span = {0, count, first, pages};
+        Span span = {0, count, first, pages, 3};
         Batch batch = {.row_spans = row_spans, .row_count = count, .spans = &span, .span_count = 1};
 
         rig->ops->attend(rig->backend, rows_from(out, first, count), rows_from(qkv, first, count),
@@ -157,9 +165,19 @@ static void check_attention(const Kernels *kernels, Attention attention) {
         random_rows(&rig, ROWS_MAX - 1,
                     (attention.head_count + 2 * attention.kv_head_count) * attention.head_dim);
 
+    for (size_t row = 0; row < qkv.rows && attention.cache_is_fp8; row++)
+        for (size_t i = 0; i < qkv.columns; i++)
+            row_at(qkv, row)[i] = fp8_to_float(fp8_from_float(row_at(qkv, row)[i]));
+
     Tensor out = attend(&rig, attention, qkv, UINT32_MAX);
     assert_same_bits(out, attend(&rig, attention, qkv, 1));
     assert_same_bits(out, attend(&rig, attention, qkv, 40));
+
+    if (attention.window > 0) {
+        attention.ring_pages = attention_ring_pages(attention.window);
+        assert_same_bits(out, attend(&rig, attention, qkv, UINT32_MAX));
+        assert_same_bits(out, attend(&rig, attention, qkv, 40));
+    }
 
     /* A kernel that takes BF16 rounds each weight by up to 2^-8, and values stay under 2. */
     double tolerance = kernels->multipliers[DTYPE_BF16].input == DTYPE_BF16 ? 0x1p-7 : 1e-5;
@@ -179,6 +197,8 @@ TEST(attention_is_right_and_the_same_in_any_chunks) {
         {.head_count = 7, .kv_head_count = 1, .head_dim = 10},
         {.head_count = 3, .kv_head_count = 3, .head_dim = 40, .window = 37},
         {.head_count = 2, .kv_head_count = 1, .head_dim = 16, .window = 1},
+        {.head_count = 2, .kv_head_count = 2, .head_dim = 8, .window = 33},
+        {.head_count = 4, .kv_head_count = 2, .head_dim = 40, .window = 66, .cache_is_fp8 = true},
     };
 
     for (size_t level = 0; kernels_supported(level); level++)

@@ -8,6 +8,7 @@
 #define CONTEXT 200
 #define PAGES_MAX 32
 #define ROWS_MAX 64
+#define SLOTS_MAX 20
 #define REQUESTS_MAX 300
 
 typedef struct Client {
@@ -20,15 +21,17 @@ typedef struct World {
     EngineSizes sizes;
     Scheduler *scheduler;
     uint64_t cache[PAGES_MAX][KV_PAGE_TOKENS];
+    bool has_states;
+    uint64_t states[SLOTS_MAX];
     Client clients[REQUESTS_MAX];
     uint32_t client_count;
 } World;
 
 static World world;
 
-static void world_open(EngineSizes sizes) {
-    world = (World){.arena = test_arena(2 * MIB), .sizes = sizes};
-    world.scheduler = scheduler_layout(&world.arena, sizes);
+static void world_open(EngineSizes sizes, bool has_states) {
+    world = (World){.arena = test_arena(2 * MIB), .sizes = sizes, .has_states = has_states};
+    world.scheduler = scheduler_layout(&world.arena, sizes, has_states);
 }
 
 static void note_release(void *context, bool released) {
@@ -57,6 +60,23 @@ static uint64_t context_hash(const Batch *batch, uint32_t row) {
     return hash;
 }
 
+static void copy_states(const SlotCopy *copies, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) world.states[copies[i].to] = world.states[copies[i].from];
+}
+
+/* A fixed state is the same hash, carried forward and never recomputed. */
+static void run_states(const Step *step) {
+    const Batch *batch = &step->batch;
+    copy_states(step->restores, step->restore_count);
+
+    for (uint32_t row = 0; row < batch->row_count; row++) {
+        uint64_t *state = &world.states[batch->spans[batch->row_spans[row]].slot];
+        *state = hash_mix((batch_position(batch, row) > 0 ? *state : 0) + batch->tokens[row]);
+        assert_int_equal(*state, context_hash(batch, row));
+    }
+    copy_states(step->saves, step->save_count);
+}
+
 /* Returns the step that it ran. */
 static const Step *run_step(uint32_t prefill_beside_streams) {
     scheduler_drop_cancelled(world.scheduler, false);
@@ -70,6 +90,8 @@ static const Step *run_step(uint32_t prefill_beside_streams) {
     for (uint32_t row = 0; row < batch->row_count; row++)
         *cache_slot(&batch->spans[batch->row_spans[row]], batch_position(batch, row)) =
             batch->tokens[row];
+
+    if (world.has_states) run_states(step);
 
     SampleResult results[ROWS_MAX];
     for (uint32_t i = 0; i < step->sample_count; i++) {
@@ -128,14 +150,16 @@ static void submit_random(uint64_t *seed) {
 TEST(any_mix_of_requests_finishes_with_the_right_tokens) {
     EngineStats totals = {0};
 
-    for (uint64_t round = 0; round < 12; round++) {
+    for (uint64_t round = 0; round < 24; round++) {
         uint64_t seed = round << 32;
-        world_open((EngineSizes){
-            .max_model_len = CONTEXT,
-            .kv_tokens = (7 + random_below(&seed, 10)) * KV_PAGE_TOKENS,
-            .max_num_seqs = 1 + random_below(&seed, 12),
-            .max_num_batched_tokens = 1 + random_below(&seed, ROWS_MAX),
-        });
+        world_open(
+            (EngineSizes){
+                .max_model_len = CONTEXT,
+                .kv_tokens = (7 + random_below(&seed, 10)) * KV_PAGE_TOKENS,
+                .max_num_seqs = 1 + random_below(&seed, 12),
+                .max_num_batched_tokens = 1 + random_below(&seed, ROWS_MAX),
+            },
+            round % 2);
 
         while (world.client_count < REQUESTS_MAX) {
             submit_random(&seed);
@@ -167,7 +191,7 @@ static RequestSpec plain(uint32_t prompt_count, uint32_t max_tokens) {
 }
 
 TEST(a_stream_moves_in_every_step_of_a_long_prompt) {
-    world_open(roomy);
+    world_open(roomy, false);
     Request *stream = submit(plain(1, 30));
     run_step(16);
 
@@ -180,7 +204,7 @@ TEST(a_stream_moves_in_every_step_of_a_long_prompt) {
 }
 
 TEST(prompts_that_arrive_together_share_their_prefix) {
-    world_open(roomy);
+    world_open(roomy, false);
     submit(plain(130, 1));
     Request *second = submit(plain(140, 1));
 
@@ -190,7 +214,7 @@ TEST(prompts_that_arrive_together_share_their_prefix) {
 }
 
 TEST(cancelling_frees_the_pages_before_the_next_step) {
-    world_open(roomy);
+    world_open(roomy, false);
     Request *request = submit(plain(150, 50));
     run_step(ROWS_MAX);
     assert_int_equal(scheduler_stats(world.scheduler).kv_tokens_used, 160);
@@ -201,11 +225,37 @@ TEST(cancelling_frees_the_pages_before_the_next_step) {
     world_close();
 }
 
+static uint32_t cached_tokens_of(const uint32_t *prompt, uint32_t count, uint32_t max_tokens) {
+    Request *request = submit(
+        (RequestSpec){.prompt = {prompt, count}, .max_tokens = max_tokens, .logprobs = true});
+    while (run_step(ROWS_MAX)) continue;
+    return request_cached_tokens(request);
+}
+
+TEST(snapshots_serve_a_repeat_a_next_turn_and_a_shared_start) {
+    world_open(roomy, true);
+    uint32_t prompt[CONTEXT] = {0};
+
+    assert_int_equal(cached_tokens_of(prompt, 70, 100), 0);
+    assert_int_equal(cached_tokens_of(prompt, 70, 1), 64);
+
+    for (uint32_t i = 0; i < 170; i++) prompt[i] = request_token(world.clients[0].request, i);
+    assert_int_equal(cached_tokens_of(prompt, 190, 1), 160);
+
+    /* The first to part at a new place finds no snapshot there, and leaves one. */
+    prompt[40] = 1;
+    assert_int_equal(cached_tokens_of(prompt, 70, 1), 0);
+    prompt[40] = 2;
+    assert_int_equal(cached_tokens_of(prompt, 70, 1), 32);
+    world_close();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_mix_of_requests_finishes_with_the_right_tokens),
         cmocka_unit_test(a_stream_moves_in_every_step_of_a_long_prompt),
         cmocka_unit_test(prompts_that_arrive_together_share_their_prefix),
+        cmocka_unit_test(snapshots_serve_a_repeat_a_next_turn_and_a_shared_start),
         cmocka_unit_test(cancelling_frees_the_pages_before_the_next_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "base/fp8.h"
+
 #define LANES PANEL_WIDTH
 
 /* Up to a Vec of the `left` values, with `fill` in the lanes past them. */
@@ -62,6 +64,10 @@ static void to_bf16(uint16_t *out, const float *in, size_t count) {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) vec_store_bf16(out + i, vec_load(in + i));
     for (; i < count; i++) out[i] = bf16_from_float(in[i]);
+}
+
+static void fp8_to_bf16(uint16_t *restrict out, const uint8_t *restrict in, size_t count) {
+    for (size_t i = 0; i < count; i++) out[i] = (uint16_t)(float_bits(fp8_to_float(in[i])) >> 16);
 }
 
 static void rms_norm(float *out, const float *in, const float *weight, float epsilon,

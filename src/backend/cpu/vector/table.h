@@ -13,6 +13,7 @@
     .multipliers[DTYPE_F16] = {DTYPE_F32, VEC_TILE_ROWS, multiply_f16},        \
     .multipliers[DTYPE_F32] = {DTYPE_F32, VEC_TILE_ROWS, multiply_f32},        \
     .to_bf16 = to_bf16,                                                        \
+    .fp8_to_bf16 = fp8_to_bf16,                                                \
     .rms_norm = rms_norm,                                                      \
     .max = max,                                                                \
     .exp_sum = exp_sum,                                                        \

@@ -1,0 +1,46 @@
+/* matrix.h: packed matrices, and multiplying by them whatever their encoding. */
+#ifndef SNUG_BACKEND_CPU_MATRIX_H
+#define SNUG_BACKEND_CPU_MATRIX_H
+
+#include "backend/cpu/cpu.h"
+
+/* matrix.c */
+Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec);
+void cpu_write_matrix(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
+                      const void *values);
+void cpu_embed(Backend *backend, Tensor out, Tensor matrix, const Batch *batch);
+
+/* A group is GROUP_WIDTH rows; in a gated matrix, a panel of gates and the panel that they gate. */
+uint32_t matrix_group_count(Tensor matrix);
+
+/* Depths `first` (even) to `first + count` of one panel, scaled, as [count, PANEL_WIDTH] floats. */
+void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,
+                       uint32_t count, float *out);
+
+/* product.c */
+
+/* The type that store_input must give the rows that are multiplied by this matrix. */
+DType matrix_input_dtype(const Kernels *kernels, Tensor matrix);
+
+/* Writes `count` floats as row `row` of a multiplier's input. */
+void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride, size_t row,
+                 const float *values, uint32_t count);
+
+/* `whole` gives the input rows and the output, and this finds its panels: one group of `matrix`.
+ * With `fetches_next`, the following group is fetched meanwhile. */
+void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile whole,
+                     bool fetches_next);
+
+/* Any number of input rows times one group of panels, while the group at `next` is fetched. */
+void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *next);
+
+/* linear.c */
+
+/* Adds the linear's biases, if it has any, to the output of one of its groups. */
+void linear_add_bias(const Linear *linear, uint32_t group, const Tile *tile);
+
+size_t linear_thread_bytes(const OpBounds *bounds);
+void cpu_linear(Backend *backend, Tensor out, Tensor in, const Norm *norm, const Linear *linear);
+void cpu_linear_add(Backend *backend, Tensor out, Tensor in, const Linear *linear);
+
+#endif

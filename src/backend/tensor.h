@@ -1,0 +1,68 @@
+/* tensor.h: what every op takes. */
+#ifndef SNUG_BACKEND_TENSOR_H
+#define SNUG_BACKEND_TENSOR_H
+
+#include "backend/encoding.h"
+#include "base/arena.h"
+
+#define KV_PAGE_TOKENS 32
+#define HEAD_DIM_MAX 1024
+
+/* Only the back end that laid a tensor out knows what `data` points to. */
+typedef struct Tensor {
+    void *data;
+    DType dtype;
+    Encoding encoding;
+    uint32_t rows; /* 0 for a tensor that the model does not have. */
+    uint32_t columns;
+    bool gated;    /* A matrix whose first half of rows gates the second, by SwiGLU. */
+    size_t stride; /* In a store, the bytes of each row: a page or a slot. */
+} Tensor;
+
+static inline bool tensor_exists(Tensor tensor) {
+    return tensor.rows > 0;
+}
+
+static inline Tensor tensor_first_rows(Tensor tensor, uint32_t rows) {
+    CHECK(rows <= tensor.rows);
+    tensor.rows = rows;
+    return tensor;
+}
+
+/* Consecutive tokens of one sequence. */
+typedef struct Span {
+    uint32_t first_row;
+    uint32_t row_count;
+    uint32_t first_position;
+    const uint32_t *pages; /* The sequence's page table, from position 0. */
+    uint32_t slot;         /* Its row in every fixed state. At position 0 that holds anything. */
+} Span;
+
+/* The tokens of a step, a row each. */
+typedef struct Batch {
+    const uint32_t *tokens;
+    const uint32_t *row_spans; /* The index of each row's span. */
+    uint32_t row_count;
+    const Span *spans;
+    uint32_t span_count;
+} Batch;
+
+static inline uint32_t batch_position(const Batch *batch, uint32_t row) {
+    const Span *span = &batch->spans[batch->row_spans[row]];
+    return span->first_position + (row - span->first_row);
+}
+
+/* RMS norm. */
+typedef struct Norm {
+    Tensor weight;
+    float epsilon;
+} Norm;
+
+typedef struct Linear {
+    Tensor weight; /* [outputs, inputs] */
+    Tensor bias;
+} Linear;
+
+typedef struct Backend Backend;
+
+#endif

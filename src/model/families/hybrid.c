@@ -1,0 +1,3 @@
+#include "model/family.h"
+
+const Family hybrid_families[] = {{0}};

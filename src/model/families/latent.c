@@ -1,0 +1,3 @@
+#include "model/family.h"
+
+const Family latent_families[] = {{0}};

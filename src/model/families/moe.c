@@ -1,0 +1,3 @@
+#include "model/family.h"
+
+const Family moe_families[] = {{0}};
