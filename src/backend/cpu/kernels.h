@@ -7,6 +7,7 @@
 #include "backend/cpu/panel.h"
 
 #define TILE_ROWS_MAX 8
+#define TILE_STREAMING_ROWS 3
 
 /* Below this an exponential counts as zero, which keeps slow subnormals out of attention. */
 #define EXP_CUTOFF (-60.0F)

@@ -3,6 +3,9 @@
 
 #define CACHE_LINE 64
 
+/* A few rows use weights as fast as memory gives them, and do best fetching just ahead. */
+#define STREAMING_LEAD (1 * KIB)
+
 void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *next) {
     uint32_t tile_count = (uint32_t)divide_up(whole.rows, multiplier->rows_max);
     size_t input_row_bytes = whole.input_stride * dtype_bytes(multiplier->input);
@@ -11,6 +14,9 @@ void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *nex
     Tile tile = whole;
     tile.prefetch = next;
     tile.prefetch_step = divide_up(CACHE_LINE, tile_count);
+
+    if (whole.rows <= TILE_STREAMING_ROWS && whole.panel_stride >= 8 * STREAMING_LEAD)
+        tile.prefetch = whole.panels + STREAMING_LEAD;
 
     for (uint32_t i = 0, done = 0; i < tile_count; i++) {
         /* Even shares: 16 rows go faster as 6 + 5 + 5 than as 6 + 6 + 4. */

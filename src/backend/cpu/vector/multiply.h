@@ -58,6 +58,14 @@ SPECIALISED void add_pair(Sums sums, const Tile *tile, Block block, const uint8_
     }
 }
 
+/* Into L1 when it is about to be used, and else into L2. */
+SPECIALISED void fetch(const uint8_t *line, Block block) {
+    if (block.rows <= TILE_STREAMING_ROWS)
+        __builtin_prefetch(line, 0, 3);
+    else
+        __builtin_prefetch(line, 0, 2);
+}
+
 SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_panel) {
     const Tile tile = *shared;
     const uint8_t *pair = tile.panels + first_panel * tile.panel_stride;
@@ -70,7 +78,7 @@ SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_pa
 
     for (size_t k = 0; k < tile.depth; k += 2) {
         UNROLLED for (size_t p = 0; p < block.panels; p++)
-            __builtin_prefetch(prefetch + p * tile.panel_stride, 0, 2);
+            fetch(prefetch + p * tile.panel_stride, block);
 
         add_pair(sums, &tile, block, pair, k);
         pair += panel_bytes(block.dtype, 2);
