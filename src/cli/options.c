@@ -110,6 +110,9 @@ static bool store_value(const Flag *flag, const char *value, Options *options, E
     case FLAG_SIZE: return read_size(value, member, err);
     case FLAG_REAL: return read_real(flag, value, member, err);
     case FLAG_CHOICE: return check_choice(flag, value, err);
+    case FLAG_EITHER:
+        *(bool *)member = !text_is((Text){flag->value_name, strcspn(flag->value_name, "|")}, value);
+        return check_choice(flag, value, err);
     default: *(const char **)member = value; return true;
     }
 }

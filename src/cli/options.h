@@ -61,6 +61,7 @@ typedef enum FlagType {
     FLAG_SIZE,
     FLAG_REAL,
     FLAG_CHOICE,      /* Takes only the words in `value_name`, and stores nothing. */
+    FLAG_EITHER,      /* The same, and stores whether it is not the first of them. */
     FLAG_UNSUPPORTED, /* Refused by name; `help` says what to do instead. */
 } FlagType;
 

@@ -61,7 +61,7 @@ static void print_model(const View *view) {
     print_quoted(view->out, plan->model);
     fprintf(view->out, ": %u layers, %s of tensors, %s of KV cache a token\n", shape->layer_count,
             size_text(plan->checkpoint_bytes).text,
-            size_text(shape_cache_need(shape, false).token_bytes).text);
+            size_text(shape_cache_need(shape, plan->stage.cache_is_fp8).token_bytes).text);
     if (plan->estimated)
         fputs("Estimated from config.json, as the folder has no weights.\n", view->out);
 }

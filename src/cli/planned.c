@@ -11,6 +11,14 @@ bool planned_open(Planned *planned, const Options *options, Error *err) {
 
     if (!shape_read(planned->checkpoint, &planned->shape, err))
         return fail_in(err, "%s", options->model);
+
+    const char *unservable = planned->shape.quantization.unservable;
+    if (unservable && options->command->id != COMMAND_PLAN)
+        return fail(err,
+                    "%s: %s weights can be planned, and not run; choose the model's BF16, FP8 or "
+                    "FP4 checkpoint",
+                    options->model, unservable);
+
     if (!plan_make(&planned->plan, options->model, planned->checkpoint, &planned->shape,
                    options->plan, supply_query(""), err))
         return false;

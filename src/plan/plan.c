@@ -31,7 +31,8 @@ bool plan_make(Plan *plan, const char *model, Checkpoint *checkpoint, const Shap
                   .shape = shape,
                   .layers = {0, shape->layer_count},
                   .thread_count = flags.threads ? flags.threads : supply_threads(&supply),
-                  .kernels = kernels_choose(err)},
+                  .kernels = kernels_choose(err),
+                  .cache_is_fp8 = flags.cache_is_fp8},
         .flags = flags,
         .supply_bytes = supply_bytes(&supply),
     };

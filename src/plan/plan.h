@@ -14,6 +14,7 @@ typedef struct PlanFlags {
     size_t memory;
     EngineSizes sizes;
     uint32_t threads;
+    bool cache_is_fp8;
 } PlanFlags;
 
 typedef struct Remedy {
@@ -48,7 +49,7 @@ bool plan_make(Plan *plan, const char *model, Checkpoint *checkpoint, const Shap
 
 /* The flags as command-line words. */
 typedef struct FlagWords {
-    char words[12][32];
+    char words[14][32];
     size_t count;
 } FlagWords;
 

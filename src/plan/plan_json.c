@@ -28,6 +28,7 @@ FlagWords plan_flag_words(PlanFlags flags) {
     add_flag(&out, "--max-num-seqs", flags.sizes.max_num_seqs, "");
     add_flag(&out, "--max-num-batched-tokens", flags.sizes.max_num_batched_tokens, "");
     add_flag(&out, "--threads", flags.threads, "");
+    if (flags.cache_is_fp8) strcpy(out.words[out.count++], "--kv-cache-dtype=fp8");
     return out;
 }
 
@@ -37,11 +38,12 @@ static void write_model(JsonWriter *json, const Plan *plan, const char *name) {
     json_begin_object(json, NULL);
     json_put_string(json, "name", name);
     json_put_size(json, "checkpoint_bytes", plan->checkpoint_bytes);
-    json_put_size(json, "kv_bytes_per_token", shape_cache_need(stage->shape, false).token_bytes);
+    json_put_size(json, "kv_bytes_per_token",
+                  shape_cache_need(stage->shape, stage->cache_is_fp8).token_bytes);
     json_put_size(json, "max_model_len", stage->sizes.max_model_len);
     json_put_size(json, "largest_context", plan->largest_context);
     json_put_size(json, "kv_tokens", stage->sizes.kv_tokens);
-    json_put_string(json, "kv_cache_dtype", "auto");
+    json_put_string(json, "kv_cache_dtype", stage->cache_is_fp8 ? "fp8" : "auto");
     json_put_size(json, "max_num_seqs", stage->sizes.max_num_seqs);
     json_put_size(json, "max_num_batched_tokens", stage->sizes.max_num_batched_tokens);
     json_put_size(json, "tensor_parallel_size", 1);
