@@ -47,7 +47,7 @@ snug_layer(model snug_backend snug_checkpoint)
 snug_layer(text snug_base PkgConfig::libpcre2-8 PkgConfig::libutf8proc)
 snug_layer(engine snug_model snug_text)
 snug_layer(plan snug_engine PkgConfig::hwloc)
-snug_layer(server snug_plan PkgConfig::libmicrohttpd)
+snug_layer(server snug_plan PkgConfig::libmicrohttpd PkgConfig::nettle)
 snug_layer(cli snug_server)
 
 target_compile_options(snug_backend PRIVATE -O3)

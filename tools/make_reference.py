@@ -87,6 +87,17 @@ def write_tiny(name: str) -> None:
     write(name, case | {"config_as_saved": respelled})
 
 
+def write_embedder() -> None:
+    prompts = [np.random.RandomState(count).randint(256, size=count).tolist() for count in (1, 290)]
+
+    with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
+        folder = tiny_models.write_embedder(Path(scratch))
+        model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+        hidden = [model(torch.tensor([prompt])).last_hidden_state[0, -1] for prompt in prompts]
+
+    write("embedder", {"prompts": prompts, "embeddings": [rounded(h / h.norm()) for h in hidden]})
+
+
 def write_real() -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(REAL_MODEL)
     exact, narrow = load(REAL_MODEL, torch.float32), load(REAL_MODEL, torch.bfloat16)
@@ -100,8 +111,10 @@ def write_real() -> None:
 
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
-    for wanted in sys.argv[1:] or [*tiny_catalog.MODELS, "real"]:
+    for wanted in sys.argv[1:] or [*tiny_catalog.MODELS, "embedder", "real"]:
         if wanted == "real":
             write_real()
+        elif wanted == "embedder":
+            write_embedder()
         else:
             write_tiny(wanted)

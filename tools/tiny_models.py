@@ -219,6 +219,13 @@ def write_model(
     return folder
 
 
+def write_embedder(folder: Path) -> Path:
+    """As Qwen3-Embedding is published: a language model's config over a base model's tensors."""
+    config = CONFIGS["qwen3"] | {"hidden_size": 800}
+    weights = {name.removeprefix("model."): w for name, w in random_weights(config).items()}
+    return write_model(folder, config, weights)
+
+
 def plain_writer(config: Config) -> Writer:
     return lambda folder, _: write_model(folder, config)
 

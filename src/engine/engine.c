@@ -41,6 +41,11 @@ Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
     return engine;
 }
 
+uint32_t engine_embedding_dims(const Engine *engine) {
+    const Shape *shape = engine->stage->model.shape;
+    return shape->embeds ? shape->width : 0;
+}
+
 void engine_set_ending(Engine *engine, const Tokenizer *tokenizer, Tokens eos) {
     engine->ending = (Ending){tokenizer, eos};
 }

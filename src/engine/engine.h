@@ -26,6 +26,9 @@ static inline uint32_t engine_snapshot_count(EngineSizes sizes) {
 /* NULL while the arena is measuring. */
 Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes);
 
+/* The dimensions of its embeddings, or 0 for a model that writes text. */
+uint32_t engine_embedding_dims(const Engine *engine);
+
 /* Before the first request. `tokenizer` may be NULL; both outlive the engine. */
 void engine_set_ending(Engine *engine, const Tokenizer *tokenizer, Tokens eos);
 

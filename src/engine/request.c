@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "engine/request_state.h"
 
 /* Of the 64 bits of progress, the rest count text: TOKEN_BYTES_MAX for each token. */
@@ -40,6 +42,8 @@ Request *request_layout(Arena *arena, const RequestSpec *spec) {
     request.tokens = arena_take(arena, length_max, sizeof *request.tokens);
     request.logprobs = arena_take(arena, scored, sizeof *request.logprobs);
     request.top = arena_take(arena, scored, spec->top_logprobs * sizeof *request.top);
+
+    request.embedding = arena_take(arena, spec->embedding_dims, sizeof *request.embedding);
 
     request.spec.prompt.ids = request.tokens;
     request.spec.stop_tokens.ids =
@@ -88,6 +92,10 @@ bool request_logprobs(const Request *request, uint32_t position, Logprobs *logpr
         .top_count = request->top_count,
     };
     return true;
+}
+
+const float *request_embedding(const Request *request) {
+    return request->embedding;
 }
 
 uint32_t request_cached_tokens(const Request *request) {
@@ -176,8 +184,18 @@ static void record_logprobs(Request *request, uint32_t position, const SampleRes
            result->top_count * sizeof *result->top);
 }
 
+static void record_embedding(Request *request, const float *hidden) {
+    uint32_t dims = request->spec.embedding_dims;
+    double squares = 0;
+    for (uint32_t i = 0; i < dims; i++) squares += (double)hidden[i] * hidden[i];
+
+    double scale = squares > 0 ? 1 / sqrt(squares) : 0;
+    for (uint32_t i = 0; i < dims; i++) request->embedding[i] = (float)(hidden[i] * scale);
+}
+
 void request_accept(Request *request, const Sample *sample, const SampleResult *result,
                     const Ending *ending) {
+    if (sample->wants_hidden) record_embedding(request, result->hidden);
     if (sample->wants_logprobs) record_logprobs(request, sample->position, result);
     if (sample->sampling) append(request, result->token, ending);
 }

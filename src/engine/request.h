@@ -37,6 +37,10 @@ typedef struct RequestSpec {
     bool logprobs;
     bool prompt_logprobs;  /* Needs `logprobs`. */
     uint32_t top_logprobs; /* Alternatives a token, up to TOP_LOGPROBS_MAX. */
+
+    /* For a model that embeds, and then required, with a max_tokens of 0: how many leading
+     * dimensions of the last token's hidden state to give. */
+    uint32_t embedding_dims;
 } RequestSpec;
 
 /* Copies all that `spec` points to. NULL while the arena is measuring, when no token ids are
@@ -69,7 +73,8 @@ typedef struct Logprobs {
  * generated, or the request finished without being cancelled. */
 bool request_logprobs(const Request *request, uint32_t position, Logprobs *logprobs);
 
-/* These two are for a finished request. */
+/* These are for a finished request. */
+const float *request_embedding(const Request *request); /* Of unit length. */
 uint32_t request_cached_tokens(const Request *request); /* Of the prompt, from the prefix cache. */
 Text request_stop_string(const Request *request);       /* The one that matched, or empty. */
 

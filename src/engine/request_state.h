@@ -15,6 +15,7 @@ struct Request {
     uint32_t *tokens; /* The prompt and then the output. */
     float *logprobs;  /* By position, from `first_scored` on. */
     TokenScore *top;  /* spec.top_logprobs for each of those. */
+    float *embedding;
     uint32_t first_scored;
     uint32_t top_count;
     uint32_t cached_tokens;
@@ -51,7 +52,8 @@ typedef struct Ending {
     Tokens eos;
 } Ending;
 
-/* Records a prompt token's logprobs, or appends a sampled token and publishes it. */
+/* Records an embedding or a prompt token's logprobs, or appends a sampled token and publishes it.
+ */
 void request_accept(Request *request, const Sample *sample, const SampleResult *result,
                     const Ending *ending);
 

@@ -152,7 +152,8 @@ static void add_sample(Scheduler *scheduler, const Request *request, uint32_t ro
     const RequestSpec *spec = &request->spec;
     bool draws = position == request->length && spec->max_tokens > 0;
     bool scores = position < spec->prompt.count && position >= request->next_scored;
-    if (!draws && !scores) return;
+    bool embeds = position == request->length && spec->embedding_dims > 0;
+    if (!draws && !scores && !embeds) return;
 
     scheduler->samples[scheduler->step.sample_count++] = (Sample){
         .row = row,
@@ -160,6 +161,7 @@ static void add_sample(Scheduler *scheduler, const Request *request, uint32_t ro
         .tokens = request->tokens,
         .prompt_count = spec->prompt.count,
         .sampling = draws ? &spec->sampling : NULL,
+        .wants_hidden = embeds,
         .wants_logprobs = spec->logprobs,
         .top_count = spec->top_logprobs,
     };

@@ -5,16 +5,23 @@
 #define LOGIT_ROWS_MIN 8
 #define LOGIT_ROWS_MAX 32
 
-static void samplers_layout(Stage *stage, const StageSpec *spec, Arena *scratch) {
+static void results_layout(Stage *stage, const StageSpec *spec, Arena *host) {
+    const Shape *shape = spec->shape;
+    stage->results = arena_take(host, spec->sizes.max_num_batched_tokens, sizeof *stage->results);
+
+    if (shape->embeds) {
+        stage->hidden_rows =
+            arena_take(host, spec->sizes.max_num_seqs, shape->width * sizeof(float));
+        return;
+    }
+
     stage->sampler_count = min_u32(spec->thread_count, stage->model.logits.rows);
-    stage->samplers = arena_take(scratch, stage->sampler_count, sizeof *stage->samplers);
+    stage->samplers = arena_take(host, stage->sampler_count, sizeof *stage->samplers);
 
     for (uint32_t i = 0; i < stage->sampler_count; i++) {
-        Sampler sampler = sampler_layout(scratch, spec->kernels, spec->shape->vocab_size);
+        Sampler sampler = sampler_layout(host, spec->kernels, shape->vocab_size);
         if (stage->samplers) stage->samplers[i] = sampler;
     }
-    stage->results =
-        arena_take(scratch, spec->sizes.max_num_batched_tokens, sizeof *stage->results);
 }
 
 static bool weights_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error *err) {
@@ -62,7 +69,7 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
     };
     model_layout_work(&layout);
 
-    if (model_has_head(&stage->model)) samplers_layout(stage, spec, memory.host);
+    if (model_has_head(&stage->model)) results_layout(stage, spec, memory.host);
     return true;
 }
 
@@ -103,6 +110,18 @@ static void sample_task(const void *context, uint32_t task, uint32_t thread) {
         sampler_run(&stage->samplers[task], job->logits[i], &job->samples[i], &job->results[i]);
 }
 
+/* Copied, as the next round of outputs takes their place. */
+static void keep_hidden_rows(const SampleJob *job) {
+    const Stage *stage = job->stage;
+    size_t width = stage->model.shape->width;
+
+    for (uint32_t i = 0; i < job->count; i++) {
+        CHECK(job->samples[i].wants_hidden);
+        float *kept = stage->hidden_rows + (size_t)(&job->results[i] - stage->results) * width;
+        job->results[i].hidden = memcpy(kept, job->logits[i], width * sizeof *kept);
+    }
+}
+
 const SampleResult *stage_collect(Stage *stage, const Step *step) {
     Backend *backend = stage->model.backend;
     uint32_t rows_max = stage->model.logits.rows;
@@ -122,8 +141,11 @@ const SampleResult *stage_collect(Stage *stage, const Step *step) {
         for (uint32_t i = 0; i < job.count; i++)
             job.logits[i] = backend->ops->read_row(backend, logits, i);
 
-        thread_pool_run(stage->cpu.host.pool, sample_task, &job,
-                        min_u32(job.count, stage->sampler_count));
+        if (stage->model.shape->embeds)
+            keep_hidden_rows(&job);
+        else
+            thread_pool_run(stage->cpu.host.pool, sample_task, &job,
+                            min_u32(job.count, stage->sampler_count));
     }
     return stage->results;
 }

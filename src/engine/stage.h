@@ -42,6 +42,7 @@ typedef struct Stage {
     Sampler *samplers;
     uint32_t sampler_count;
     SampleResult *results;
+    float *hidden_rows; /* For a model that embeds: a row for each sequence. */
 } Stage;
 
 /* False when the checkpoint's tensors are not those that its config describes. */

@@ -15,6 +15,7 @@ typedef struct Sample {
     uint32_t prompt_count;
     const Sampling *sampling;
 
+    bool wants_hidden; /* In place of all else, from a model that embeds. */
     bool wants_logprobs;
     uint32_t top_count;
 } Sample;
@@ -24,6 +25,7 @@ typedef struct SampleResult {
     float logprob;
     uint32_t top_count;
     TokenScore top[TOP_LOGPROBS_MAX];
+    const float *hidden;
 } SampleResult;
 
 typedef struct SlotCopy {

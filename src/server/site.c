@@ -82,6 +82,7 @@ static void write_models(Site *site, const char *name, Page *page) {
 static const Route routes[] = {
     {"/v1/chat/completions", .api = &openai_chat_api},
     {"/v1/completions", .api = &openai_completions_api},
+    {"/v1/embeddings", .api = &openai_embeddings_api},
     {"/v1/models", .write_page = write_models},
     {"/v1/models/", .write_page = write_models},
     {"/tokenize", .api = &tokenize_api},

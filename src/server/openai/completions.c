@@ -1,6 +1,7 @@
 /* completions.c: /v1/completions. */
 #include "server/openai/openai.h"
 #include "server/openai/passes.h"
+#include "server/openai/prompts.h"
 #include "server/openai/settings.h"
 
 #define DEFAULT_MAX_TOKENS 16
@@ -117,41 +118,6 @@ static const AnswerFormat format = {
     .choice_passes = choice_passes,
 };
 
-static bool read_prompt(const Call *call, const json_t *prompt, Tokens *tokens, Error *err) {
-    if (json_is_array(prompt)) return call_read_tokens(call, prompt, "prompt", tokens, err);
-    if (!json_is_string(prompt))
-        return fail(err, "'prompt' must be a string, token ids, or an array of either, not %s",
-                    json_kind(prompt));
-
-    bool adds_special = true;
-    const Tokenizer *tokenizer = call_tokenizer(call, "a 'prompt' of text", err);
-
-    return tokenizer && json_read_bool(call->body, "add_special_tokens", &adds_special, err) &&
-           tokenizer_encode(tokenizer, json_text(prompt), adds_special, call->workspace, tokens,
-                            err);
-}
-
-static bool read_prompts(const Call *call, Tokens prompts[CHOICES_MAX], uint32_t *count,
-                         Error *err) {
-    const json_t *prompt = json_member(call->body, "prompt");
-    const json_t *first = json_array_get(prompt, 0);
-
-    if (!first || json_is_number(first)) {
-        *count = 1;
-        return read_prompt(call, prompt, &prompts[0], err);
-    }
-
-    size_t listed = json_array_size(prompt);
-    if (listed > CHOICES_MAX)
-        return fail(err, "'prompt' lists %zu prompts; send %d at most", listed, CHOICES_MAX);
-
-    *count = (uint32_t)listed;
-    for (size_t i = 0; i < listed; i++)
-        if (!read_prompt(call, json_array_get(prompt, i), &prompts[i], err))
-            return fail_in(err, "in prompt[%zu]", i);
-    return true;
-}
-
 static bool read_logprobs(const json_t *body, Settings *settings, Error *err) {
     RequestSpec *spec = &settings->spec;
     spec->logprobs = json_member(body, "logprobs") != NULL;
@@ -167,7 +133,7 @@ static bool read_completion(const Call *call, Draft *draft, Refusal *refusal) {
 
     return json_read_bool(call->body, "echo", &settings.options.echo, err) &&
            read_logprobs(call->body, &settings, err) && settings_read(call, &settings, err) &&
-           read_prompts(call, prompts, &count, err) &&
+           prompts_read(call, "prompt", prompts, &count, err) &&
            settings_draft(call, &settings, prompts, count, draft, refusal);
 }
 

@@ -6,6 +6,7 @@
 
 extern const Api openai_chat_api;
 extern const Api openai_completions_api;
+extern const Api openai_embeddings_api;
 
 void openai_write_error(JsonWriter *json, const Refusal *refusal);
 

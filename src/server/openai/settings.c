@@ -154,6 +154,9 @@ static bool read_options(const Call *call, AnswerOptions *options, Error *err) {
 }
 
 bool settings_read(const Call *call, Settings *settings, Error *err) {
+    if (engine_embedding_dims(call->model->engine) > 0)
+        return fail(err, "this model gives embeddings and no text; use /v1/embeddings");
+
     bool skips_special = true;
     if (!json_read_bool(call->body, "skip_special_tokens", &skips_special, err)) return false;
     settings->spec.keep_special_tokens = !skips_special;

@@ -1,0 +1,10 @@
+/* prompts.h: a field that holds a string, token ids, or a list of either. */
+#ifndef SNUG_SERVER_OPENAI_PROMPTS_H
+#define SNUG_SERVER_OPENAI_PROMPTS_H
+
+#include "server/openai/settings.h"
+
+bool prompts_read(const Call *call, const char *field, Tokens prompts[CHOICES_MAX], uint32_t *count,
+                  Error *err);
+
+#endif
