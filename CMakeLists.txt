@@ -65,6 +65,11 @@ add_executable(snug src/cli/main.c)
 target_link_libraries(snug PRIVATE snug_cli)
 install(TARGETS snug)
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_executable(ceiling bench/ceiling.c)
+  target_link_libraries(ceiling PRIVATE snug_backend)
+endif()
+
 if(SNUG_TESTS)
   enable_testing()
   add_subdirectory(tests)

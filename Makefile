@@ -39,8 +39,8 @@ test:
 lint:
 	@scripts/setup build test lint
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DSNUG_TESTS=ON $(CMAKE_FLAGS)
-	find src tests -name '*.[ch]' | xargs clang-format --dry-run -Werror
-	find src tests -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	find src tests bench -name '*.[ch]' | xargs clang-format --dry-run -Werror
+	find src tests bench -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
