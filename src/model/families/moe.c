@@ -1,3 +1,8 @@
-#include "model/family.h"
+#include "model/families/moe.h"
 
-const Family moe_families[] = {{0}};
+const Family moe_families[] = {
+    {"qwen3_moe", {"Qwen3MoeForCausalLM"}, qwen3_moe_read_shape},
+    {"mixtral", {"MixtralForCausalLM"}, mixtral_read_shape},
+    {"gpt_oss", {"GptOssForCausalLM"}, gpt_oss_read_shape},
+    {0},
+};

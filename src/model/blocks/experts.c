@@ -1,0 +1,203 @@
+/* A router, its experts, and perhaps a shared expert that takes every row. */
+#include <stdio.h>
+
+#include "model/block.h"
+
+typedef struct ExpertsLayer {
+    Norm norm;
+    Linear router;
+    Linear shared_gate;
+    Mixture mixture;
+} ExpertsLayer;
+
+typedef struct ExpertNames {
+    const char *router;
+    const char *experts;
+    const char *gate;
+    const char *up;
+    const char *down;
+} ExpertNames;
+
+static const ExpertNames names_by_naming[] = {
+    [EXPERTS_IN_MLP] = {"mlp.gate", "mlp.experts", "gate_proj", "up_proj", "down_proj"},
+    [EXPERTS_MIXTRAL] = {"block_sparse_moe.gate", "block_sparse_moe.experts", "w1", "w3", "w2"},
+    [EXPERTS_GPT_OSS] = {.router = "mlp.router", .experts = "mlp.experts"},
+};
+
+#define STACKED_GATE_UP "mlp.experts.gate_up_proj"
+#define STACKED_DOWN "mlp.experts.down_proj"
+#define NAME_BYTES 128
+
+static bool is_stacked(const Weights *weights, const char *prefix) {
+    char name[NAME_BYTES];
+    snprintf(name, sizeof name, "%s" STACKED_GATE_UP, prefix);
+
+    return weights->shape->experts.naming == EXPERTS_GPT_OSS ||
+           checkpoint_find(weights->checkpoint, name);
+}
+
+static Expert stacked_expert(Weights *weights, const char *prefix, uint32_t index) {
+    const Shape *shape = weights->shape;
+    bool is_gpt_oss = shape->experts.naming == EXPERTS_GPT_OSS;
+
+    StackSpec gate_up = {
+        .name = STACKED_GATE_UP,
+        .count = shape->experts.routing.expert_count,
+        .outputs = 2 * shape->experts.width,
+        .inputs = shape->width,
+        .has_bias = is_gpt_oss,
+        .gated = true,
+        .interleaved = is_gpt_oss,
+        .transposed = is_gpt_oss,
+    };
+    StackSpec down = {
+        .name = STACKED_DOWN,
+        .count = shape->experts.routing.expert_count,
+        .outputs = shape->width,
+        .inputs = shape->experts.width,
+        .has_bias = is_gpt_oss,
+        .transposed = is_gpt_oss,
+    };
+
+    Expert expert;
+    expert.gate_up = weights_stacked(weights, prefix, gate_up, index);
+    expert.down = weights_stacked(weights, prefix, down, index);
+    return expert;
+}
+
+/* Ranks split its width in units of `unit`, unless that is 0. */
+static Expert separate_expert(Weights *weights, const char *prefix, const ExpertNames *names,
+                              uint32_t width, uint32_t unit) {
+    LinearSpec gate_up = {
+        .parts = {{names->gate, width, unit}, {names->up, width, unit}},
+        .inputs = weights->shape->width,
+        .gated = true,
+    };
+    LinearSpec down = {
+        .parts = {{names->down, weights->shape->width, 0}},
+        .inputs = width,
+        .input_unit = unit,
+    };
+
+    Expert expert;
+    expert.gate_up = weights_linear(weights, prefix, gate_up);
+    expert.down = weights_linear(weights, prefix, down);
+    return expert;
+}
+
+/* Each rank holds some of them whole. */
+static const Expert *routed_layout(Weights *weights, const char *prefix, const ExpertNames *names,
+                                   bool stacked) {
+    const ExpertShape *shape = &weights->shape->experts;
+    uint32_t count = share_of(shape->routing.expert_count, weights->share_count);
+    Expert *experts = arena_take(weights->table, count, sizeof *experts);
+
+    for (uint32_t i = 0; i < count; i++) {
+        char own_prefix[NAME_BYTES];
+        snprintf(own_prefix, sizeof own_prefix, "%s%s.%u.", prefix, names->experts, i);
+
+        Expert expert = stacked ? stacked_expert(weights, prefix, i)
+                                : separate_expert(weights, own_prefix, names, shape->width, 0);
+        if (experts) experts[i] = expert;
+    }
+    return experts;
+}
+
+static Expert shared_layout(Weights *weights, const char *prefix) {
+    const ExpertShape *shape = &weights->shape->experts;
+
+    char own_prefix[NAME_BYTES];
+    snprintf(own_prefix, sizeof own_prefix, "%s%s", prefix,
+             shape->gates_shared ? "mlp.shared_expert." : "mlp.shared_experts.");
+    return separate_expert(weights, own_prefix, &names_by_naming[EXPERTS_IN_MLP],
+                           shape->shared_width, FFN_UNIT);
+}
+
+static Linear router_layout(Weights *weights, const char *prefix, const char *name,
+                            uint32_t outputs) {
+    LinearSpec spec = {
+        .parts = {{name, outputs, 0}},
+        .inputs = weights->shape->width,
+        .has_bias = weights->shape->experts.naming == EXPERTS_GPT_OSS,
+    };
+    return weights_linear(weights, prefix, spec);
+}
+
+static void *weights_layout(Weights *weights, const char *prefix, uint32_t number) {
+    (void)number;
+    const ExpertShape *shape = &weights->shape->experts;
+    uint32_t expert_count = shape->routing.expert_count;
+
+    /* Stacking Mixtral's experts also gave them everybody else's names. */
+    bool stacked = is_stacked(weights, prefix);
+    bool renamed = stacked && shape->naming == EXPERTS_MIXTRAL;
+    const ExpertNames *names = &names_by_naming[renamed ? EXPERTS_IN_MLP : shape->naming];
+
+    ExpertsLayer layer = {.mixture = {.routing = shape->routing, .clamp = shape->clamp}};
+    layer.norm = weights_norm(weights, prefix, "post_attention_layernorm", weights->shape->width);
+    layer.router = router_layout(weights, prefix, names->router, expert_count);
+    layer.mixture.experts = routed_layout(weights, prefix, names, stacked);
+
+    if (shape->routing.is_sigmoid)
+        layer.mixture.choice_bias =
+            weights_vector(weights, prefix, "mlp.gate.e_score_correction_bias", expert_count);
+    if (shape->shared_width > 0) layer.mixture.shared = shared_layout(weights, prefix);
+    if (shape->shared_width > 0 && shape->gates_shared)
+        layer.shared_gate = router_layout(weights, prefix, "mlp.shared_expert_gate", 1);
+
+    return arena_keep(weights->table, &layer, sizeof layer);
+}
+
+/* Every choice of every row may fall on one rank. */
+static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
+    const Model *model = layout->model;
+    const ExpertShape *shape = &model->shape->experts;
+    Routing routing = shape->routing;
+    uint32_t shared_width = share_in_units(shape->shared_width, FFN_UNIT, model->share_count);
+    size_t choices = min_size((size_t)layout->rows_max * routing.chosen_count, UINT32_MAX);
+
+    MixtureRows rows = {0};
+    rows.in = layout_take_rows(layout, model->shape->width);
+    rows.logits = layout_take_rows(layout, routing.expert_count);
+    rows.activated =
+        model->backend->ops->take_rows(layout->scratch, (uint32_t)choices, shape->width);
+
+    if (shared_width > 0) rows.shared_activated = layout_take_rows(layout, shared_width);
+    if (shared_width > 0 && shape->gates_shared) rows.shared_logit = layout_take_rows(layout, 1);
+
+    bounds->experts =
+        (ExpertBounds){model->shape->width, routing.expert_count, routing.chosen_count};
+    return arena_keep(layout->host, &rows, sizeof rows);
+}
+
+static void forward(const BlockCall *call) {
+    const ExpertsLayer *layer = call->record;
+    const BackendOps *ops = call->backend->ops;
+
+    MixtureRows rows = *(const MixtureRows *)call->scratch;
+    rows.in = tensor_first_rows(rows.in, call->hidden.rows);
+    rows.logits = tensor_first_rows(rows.logits, call->hidden.rows);
+
+    ops->norm(call->backend, rows.in, call->hidden, &layer->norm);
+    ops->linear(call->backend, rows.logits, rows.in, NULL, &layer->router);
+
+    if (tensor_exists(rows.shared_logit)) {
+        rows.shared_logit = tensor_first_rows(rows.shared_logit, call->hidden.rows);
+        ops->linear(call->backend, rows.shared_logit, rows.in, NULL, &layer->shared_gate);
+    }
+    ops->experts->mix_add(call->backend, call->hidden, &rows, &layer->mixture);
+}
+
+const Block experts_block = {
+    .weights_layout = weights_layout,
+    .scratch_layout = scratch_layout,
+    .forward = forward,
+};
+
+/* Gives way to the reader of stacked tensors, once there is one. */
+__attribute__((weak)) Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec,
+                                             uint32_t index) {
+    (void)index;
+    weights->failed = !fail(&weights->error, "'%s%s' is not supported", prefix, spec.name);
+    return (Linear){0};
+}
