@@ -48,13 +48,13 @@ const Family *family_find(const json_t *config, Error *err) {
     return NULL;
 }
 
-static bool read_dtype(const json_t *config, DType *dtype, Error *err) {
-    const char *name = "bfloat16";
+bool config_read_dtype(const json_t *config, DType *dtype, Error *err) {
+    const char *name = "";
     if (!json_read_string(config, "torch_dtype", &name, err) ||
         !json_read_string(config, "dtype", &name, err))
         return false;
 
-    *dtype = DTYPE_BF16;
+    if (strcmp(name, "bfloat16") == 0) *dtype = DTYPE_BF16;
     if (strcmp(name, "float16") == 0) *dtype = DTYPE_F16;
     if (strcmp(name, "float32") == 0) *dtype = DTYPE_F32;
     return true;
@@ -70,10 +70,10 @@ static void find_tensor_names(const Checkpoint *checkpoint, Shape *shape) {
 
 bool shape_read(const Checkpoint *checkpoint, Shape *shape, Error *err) {
     const json_t *config = checkpoint_config(checkpoint);
-    *shape = (Shape){.family = family_find(config, err), .prefix = "model."};
+    *shape = (Shape){.family = family_find(config, err), .dtype = DTYPE_BF16, .prefix = "model."};
 
     if (!shape->family || !quantization_read(config, &shape->quantization, err) ||
-        !read_dtype(config, &shape->dtype, err) ||
+        !config_read_dtype(config, &shape->dtype, err) ||
         !shape->family->read_shape(checkpoint, shape, err))
         return fail_in(err, "config.json");
 

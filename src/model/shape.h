@@ -78,4 +78,7 @@ CacheNeed shape_cache_need(const Shape *shape, bool is_fp8);
 /* For a setting that has no safe default. */
 bool config_require(const json_t *object, const char *key, Error *err);
 
+/* Leaves *dtype as it was unless the config names one. */
+bool config_read_dtype(const json_t *config, DType *dtype, Error *err);
+
 #endif
