@@ -51,7 +51,9 @@ static bool read_sampling(Sampling *sampling, const json_t *config, Error *err) 
 bool generation_config_load(GenerationConfig *generation, const json_t *model_config,
                             const char *path, Arena workspace, Error *err) {
     *generation = (GenerationConfig){.sampling = SAMPLING_PLAIN};
-    if (!read_eos(generation, model_config, err)) return fail_in(err, "config.json");
+    if (!read_eos(generation, model_config, err) ||
+        !read_eos(generation, json_member(model_config, "text_config"), err))
+        return fail_in(err, "config.json");
     if (!path) return true;
 
     Text text;
