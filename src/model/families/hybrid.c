@@ -1,3 +1,0 @@
-#include "model/family.h"
-
-const Family hybrid_families[] = {{0}};
