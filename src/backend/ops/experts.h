@@ -6,6 +6,7 @@
 
 #define EXPERTS_MAX 4096
 #define EXPERTS_CHOSEN_MAX 64
+#define EXPERT_GROUPS_MAX 64
 
 /* How a row's logits choose its experts and weigh them. Ties go to the lower index. */
 typedef struct Routing {

@@ -24,9 +24,8 @@ bool experts_read_softmax(const json_t *config, ExpertShape *experts, Error *err
 static bool read_groups(const json_t *config, Routing *routing, Error *err) {
     routing->group_count = max_u32(routing->group_count, 1);
     routing->kept_group_count = max_u32(routing->kept_group_count, 1);
-    if (!json_read_u32(config, "n_group", 1, EXPERTS_CHOSEN_MAX, &routing->group_count, err) ||
-        !json_read_u32(config, "topk_group", 1, EXPERTS_CHOSEN_MAX, &routing->kept_group_count,
-                       err))
+    if (!json_read_u32(config, "n_group", 1, EXPERT_GROUPS_MAX, &routing->group_count, err) ||
+        !json_read_u32(config, "topk_group", 1, EXPERT_GROUPS_MAX, &routing->kept_group_count, err))
         return false;
 
     uint32_t group_size = routing->expert_count / routing->group_count;
