@@ -34,7 +34,10 @@ TINY_PROMPT_TOKENS = 290
 
 
 def load(model: str | Path, dtype: Any) -> Any:
-    return transformers.AutoModelForCausalLM.from_pretrained(model, dtype=dtype).eval()
+    """The default way to run experts cannot take awkward widths."""
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        model, dtype=dtype, experts_implementation="eager"
+    ).eval()
 
 
 def all_logprobs(model: Any, tokens: list[int]) -> Any:
