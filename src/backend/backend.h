@@ -31,8 +31,14 @@ typedef struct BackendOps {
     /* Loading, from row-major host memory. `first` and `count` are rows, or a vector's elements. */
     void (*write_matrix)(Backend *backend, Tensor matrix, uint32_t first, uint32_t count,
                          DType dtype, const void *values);
+    void (*write_quantized)(Backend *backend, Tensor matrix, uint32_t first, uint32_t count,
+                            QuantizedRows rows);
     void (*write_vector)(Backend *backend, Tensor vector, uint32_t first, uint32_t count,
                          DType dtype, const void *values);
+
+    /* As write_matrix, from the matrix's transpose: `first` and `count` are columns. */
+    void (*write_columns)(Backend *backend, Tensor matrix, uint32_t first, uint32_t count,
+                          DType dtype, const void *values);
 
     void (*embed)(Backend *backend, Tensor out, Tensor matrix, const Batch *batch);
 

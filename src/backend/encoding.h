@@ -5,6 +5,12 @@
 #include <stdbool.h>
 
 #include "base/dtype.h"
+#include "base/size.h"
+
+#define FP8_BLOCK 128
+#define MXFP4_GROUP 32
+#define NVFP4_GROUP 16
+#define PART_ALIGNMENT 16
 
 typedef enum Encoding {
     ENCODING_PLAIN,      /* One `dtype` a weight. */
@@ -26,7 +32,31 @@ typedef struct MatrixSpec {
 
     uint32_t rows;
     uint32_t columns;
-    bool gated; /* Its first half of rows gates the second. */
+    bool gated;       /* Its first half of rows gates the second. */
+    bool interleaved; /* It is written with gates in the even rows, and not the first half. */
+    bool ragged;      /* It stacks parts that meet off a multiple of PART_ALIGNMENT rows. */
 } MatrixSpec;
+
+/* Whole rows of a quantized matrix, each array row-major. */
+typedef struct QuantizedRows {
+    const uint8_t *codes;        /* In FP4, the even column is the low nibble. */
+    const uint8_t *group_scales; /* FP4's byte for each group. */
+    const float *scales;         /* encoding_scale_count for each row. */
+} QuantizedRows;
+
+/* The weights that share a scale byte, or 0 outside FP4. */
+static inline uint32_t encoding_fp4_group(Encoding encoding) {
+    if (encoding == ENCODING_MXFP4) return MXFP4_GROUP;
+    return encoding == ENCODING_NVFP4 ? NVFP4_GROUP : 0;
+}
+
+/* The floats that scale one row. */
+static inline uint32_t encoding_scale_count(Encoding encoding, uint32_t columns) {
+    if (encoding == ENCODING_FP8_BLOCKS) return (uint32_t)divide_up(columns, FP8_BLOCK);
+    return encoding == ENCODING_FP8_ROWS || encoding == ENCODING_NVFP4 ? 1 : 0;
+}
+
+/* With its scales, before a back end's padding. */
+size_t matrix_spec_bytes(MatrixSpec spec);
 
 #endif

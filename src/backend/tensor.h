@@ -15,7 +15,9 @@ typedef struct Tensor {
     Encoding encoding;
     uint32_t rows; /* 0 for a tensor that the model does not have. */
     uint32_t columns;
-    bool gated;    /* A matrix whose first half of rows gates the second, by SwiGLU. */
+    bool gated;       /* A matrix whose first half of rows gates the second, by SwiGLU. */
+    bool interleaved; /* These two are as in MatrixSpec. */
+    bool ragged;
     size_t stride; /* In a store, the bytes of each row: a page or a slot. */
 } Tensor;
 

@@ -1,186 +1,194 @@
-#include "model/weights.h"
+#include "model/weights_stored.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#define REQUANTIZED_GROUP 32
 
-#include "base/buffer.h"
-
-/* Small enough to still be in the cache when it is packed. */
-#define PIECE_BYTES (2 * MIB)
-
-struct WeightSource {
-    WeightSource *next;
-    const StoredTensor *stored;
-    Tensor target;
-    uint32_t first; /* The row of a matrix, or the element of a vector, that it starts at. */
-};
-
-typedef struct Name {
-    char text[160];
-} Name;
-
-static Name name_of(const char *prefix, const char *name, const char *suffix) {
-    Name out;
-    int length = snprintf(out.text, sizeof out.text, "%s%s%s", prefix, name, suffix);
-    CHECK(length > 0 && (size_t)length < sizeof out.text);
-    return out;
+/* After a fault the layout goes on as it does without headers. */
+static bool is_estimating(const Weights *weights) {
+    return weights->failed || checkpoint_tensor_count(weights->checkpoint) == 0;
 }
 
-static Name shape_text(const uint64_t *shape, uint32_t rank) {
-    Name out;
-    Buffer buffer = buffer_over(out.text, sizeof out.text);
-    for (uint32_t i = 0; i < rank; i++)
-        buffer_format(&buffer, "%s%" PRIu64, i > 0 ? ", " : "", shape[i]);
-    return out;
+static void record(Weights *weights, WeightSource source) {
+    WeightSource *kept = arena_keep(weights->table, &source, sizeof source);
+    if (!kept) return;
+
+    if (weights->last)
+        weights->last->next = kept;
+    else
+        weights->first = kept;
+    weights->last = kept;
 }
 
-static bool check_stored(const StoredTensor *stored, const char *name, const uint64_t *shape,
-                         uint32_t rank, Error *err) {
-    if (!stored && strcmp(name, "lm_head.weight") == 0)
-        return fail(err, "the tensor 'lm_head.weight' is missing; download the model again, or set "
-                         "\"tie_word_embeddings\": true in config.json if it shares its embedding");
-    if (!stored)
-        return fail(err,
-                    "the tensor '%s' is missing; download the model again, and check that "
-                    "config.json belongs to these weights",
-                    name);
+/* Fills `source.count` elements of its target from one of a tensor's `stack_count` rows. */
+static void record_vector(Weights *weights, Name name, uint32_t stack_count, WeightSource source) {
+    DType dtype = weights->shape->dtype;
 
-    if (stored->dtype == DTYPE_OTHER)
-        return fail(err, "the tensor '%s' is %s; choose the model's BF16, F16 or F32 checkpoint",
-                    name, stored->dtype_name);
-
-    if (stored->rank != rank || memcmp(stored->shape, shape, rank * sizeof *shape) != 0)
-        return fail(err,
-                    "the tensor '%s' has the shape [%s], and config.json implies [%s]; check that "
-                    "config.json belongs to these weights",
-                    name, shape_text(stored->shape, stored->rank).text,
-                    shape_text(shape, rank).text);
-    return true;
-}
-
-/* `columns` is 0 for a vector. NULL after a fault, and when planning from the config alone. */
-static const StoredTensor *find(Weights *weights, Name name, uint32_t rows, uint32_t columns) {
-    uint64_t shape[] = {rows, columns};
-    size_t elements = (size_t)rows * max_u32(columns, 1);
-
-    if (weights->failed || checkpoint_tensor_count(weights->checkpoint) == 0) {
-        weights->stored_bytes += elements * dtype_bytes(weights->shape->dtype);
-        return NULL;
+    if (!is_estimating(weights)) {
+        source.parts.values = stored_find_vector(
+            weights, name.text, (uint64_t)stack_count * source.count, &weights->error);
+        weights->failed = !source.parts.values;
+        if (source.parts.values) dtype = source.parts.values->dtype;
     }
 
-    const StoredTensor *stored = checkpoint_find(weights->checkpoint, name.text);
-    weights->failed = !check_stored(stored, name.text, shape, columns > 0 ? 2 : 1, &weights->error);
-    if (weights->failed) return NULL;
-
-    weights->stored_bytes += stored->bytes;
-    return stored;
+    weights->stored_bytes += source.count * dtype_bytes(dtype);
+    record(weights, source);
 }
 
-static void record(Weights *weights, const StoredTensor *stored, Tensor target, uint32_t first) {
-    WeightSource *source = arena_take(weights->table, 1, sizeof *source);
-    if (!source) return;
+/* A matrix as config.json describes it. */
+static StoredMatrix estimate(Weights *weights, const char *module, uint32_t rows, uint32_t columns,
+                             bool is_convertible) {
+    const Quantization *quantization = &weights->shape->quantization;
+    MatrixSpec spec = {.dtype = weights->shape->dtype, .rows = rows, .columns = columns};
 
-    *source = (WeightSource){.stored = stored, .target = target, .first = first};
-    if (weights->last)
-        weights->last->next = source;
-    else
-        weights->first = source;
-    weights->last = source;
+    if (is_convertible && quantization->encoding != ENCODING_PLAIN &&
+        !quantization_ignores(quantization, module, &weights->ignored))
+        spec.encoding = quantization->encoding;
+
+    if (spec.encoding == ENCODING_INT4_GROUPS) {
+        spec.group = quantization->group > 0 ? quantization->group : columns;
+        spec.has_zeros = true;
+    }
+    return (StoredMatrix){.spec = spec, .bytes = matrix_spec_bytes(spec)};
+}
+
+static StoredMatrix find_part(Weights *weights, const char *module, uint32_t rows,
+                              const LinearSpec *spec) {
+    if (!is_estimating(weights)) {
+        StoredMatrix matrix = {.spec = {.rows = rows, .columns = spec->inputs}};
+        weights->failed = !stored_find_linear(weights, module, &matrix, &weights->error);
+        if (!weights->failed) return matrix;
+    }
+
+    /* The MXFP4 method converts only stacked experts. */
+    bool converts_linears = weights->shape->quantization.encoding != ENCODING_MXFP4;
+    return estimate(weights, module, rows, spec->inputs, converts_linears && !spec->is_vocabulary);
+}
+
+static void refuse_unlike(Weights *weights, const char *prefix, const char *one,
+                          const char *other) {
+    if (weights->failed) return;
+
+    weights->failed = true;
+    error_set(&weights->error, ERROR_FAILED,
+              "'%s%s' and '%s%s' are stored in different formats, and snug runs them as one "
+              "matrix; choose a checkpoint that quantizes both alike",
+              prefix, one, prefix, other);
+}
+
+static Tensor take_matrix(const Weights *weights, MatrixSpec spec, bool is_vocabulary) {
+    if (spec.encoding == ENCODING_PLAIN && !is_vocabulary &&
+        weights->requantized != ENCODING_PLAIN) {
+        spec.encoding = weights->requantized;
+        spec.group = REQUANTIZED_GROUP;
+    }
+    return weights->backend->ops->take_matrix(weights->memory, spec);
+}
+
+/* The one matrix that holds a rank's share of every part. */
+static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *spec,
+                       const StoredMatrix *stored, size_t count) {
+    MatrixSpec fused = stored[0].spec;
+    fused.rows = 0;
+    fused.columns = share_in_units(spec->inputs, spec->input_unit, weights->share_count);
+    fused.gated = spec->gated;
+
+    for (size_t i = 0; i < count; i++) {
+        Projection part = spec->parts[i];
+        if (stored[i].spec.encoding != fused.encoding)
+            refuse_unlike(weights, prefix, spec->parts[0].name, part.name);
+
+        /* Parts of unlike types meet in F32, which holds them all. */
+        if (stored[i].spec.dtype != fused.dtype) fused.dtype = DTYPE_F32;
+
+        if (fused.rows % PART_ALIGNMENT != 0) fused.ragged = true;
+        fused.rows += share_in_units(part.outputs, part.unit, weights->share_count);
+    }
+
+    /* The second half of a gated matrix is aligned afresh, which suits only two whole parts. */
+    if (spec->gated) fused.ragged = count != 2;
+    return fused;
 }
 
 Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec) {
-    const StoredTensor *stored[COUNT(spec.parts)] = {0};
-    DType dtype = weights->shape->dtype;
-    uint32_t outputs = 0;
+    StoredMatrix stored[COUNT(spec.parts)] = {0};
+    Name modules[COUNT(spec.parts)];
     size_t count = 0;
 
     for (; count < COUNT(spec.parts) && spec.parts[count].name; count++) {
-        Projection part = spec.parts[count];
-        outputs += share_in_units(part.outputs, part.unit, weights->share_count);
-
-        stored[count] =
-            find(weights, name_of(prefix, part.name, ".weight"), part.outputs, spec.inputs);
-        if (!stored[count]) continue;
-
-        /* Parts of unlike types meet in F32, which holds them all. */
-        bool agrees = count == 0 || stored[count]->dtype == dtype;
-        dtype = agrees ? stored[count]->dtype : DTYPE_F32;
+        modules[count] = name_join(prefix, spec.parts[count].name);
+        stored[count] = find_part(weights, modules[count].text, spec.parts[count].outputs, &spec);
+        weights->stored_bytes += stored[count].bytes;
     }
 
-    const BackendOps *ops = weights->backend->ops;
-    Linear linear = {0};
-    linear.weight = ops->take_matrix(
-        weights->memory,
-        (MatrixSpec){.dtype = dtype,
-                     .rows = outputs,
-                     .columns = share_in_units(spec.inputs, spec.input_unit, weights->share_count),
-                     .gated = spec.gated});
-    if (spec.has_bias) linear.bias = ops->take_vector(weights->memory, outputs);
+    MatrixSpec fused = fuse(weights, prefix, &spec, stored, count);
+    Linear linear = {.weight = take_matrix(weights, fused, spec.is_vocabulary)};
+    if (spec.has_bias)
+        linear.bias = weights->backend->ops->take_vector(weights->memory, fused.rows);
 
-    uint32_t first = 0;
-    for (size_t i = 0; i < count; i++) {
-        Projection part = spec.parts[i];
-        record(weights, stored[i], linear.weight, first);
+    for (uint32_t i = 0, first = 0; i < count; first += spec.parts[i++].outputs) {
+        uint32_t outputs = spec.parts[i].outputs;
+        record(weights, (WeightSource){.kind = SOURCE_ROWS,
+                                       .parts = stored[i].parts,
+                                       .scale_divides = stored[i].scale_divides,
+                                       .target = linear.weight,
+                                       .first = first,
+                                       .count = outputs});
 
-        if (spec.has_bias)
-            record(weights, find(weights, name_of(prefix, part.name, ".bias"), part.outputs, 0),
-                   linear.bias, first);
-        first += part.outputs;
+        WeightSource bias = {
+            .kind = SOURCE_VECTOR, .target = linear.bias, .first = first, .count = outputs};
+        if (spec.has_bias) record_vector(weights, name_join(modules[i].text, ".bias"), 1, bias);
     }
     return linear;
 }
 
-Norm weights_norm(Weights *weights, const char *prefix, const char *name, uint32_t width) {
-    Tensor weight = weights->backend->ops->take_vector(weights->memory, width);
-    record(weights, find(weights, name_of(prefix, name, ".weight"), width, 0), weight, 0);
-    return (Norm){weight, weights->shape->norm_epsilon};
+static StoredMatrix find_stack(Weights *weights, const char *name, StackSpec spec) {
+    if (!is_estimating(weights)) {
+        StoredMatrix matrix = {.spec = {.rows = spec.outputs, .columns = spec.inputs}};
+        weights->failed = !stored_find_stack(weights, name, spec, &matrix, &weights->error);
+        if (!weights->failed) return matrix;
+    }
+    return estimate(weights, name, spec.outputs, spec.inputs, true);
 }
 
-Tensor weights_vector(Weights *weights, const char *prefix, const char *name, uint32_t count) {
+Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uint32_t index) {
+    CHECK(index < spec.count && (spec.gated || !spec.interleaved));
+
+    Name name = name_join(prefix, spec.name);
+    StoredMatrix stored = find_stack(weights, name.text, spec);
+    weights->stored_bytes += stored.bytes;
+
+    stored.spec.gated = spec.gated;
+    stored.spec.interleaved = spec.interleaved;
+    Linear linear = {.weight = take_matrix(weights, stored.spec, false)};
+
+    bool is_transposed = spec.transposed && stored.spec.encoding == ENCODING_PLAIN;
+    record(weights, (WeightSource){.kind = is_transposed ? SOURCE_COLUMNS : SOURCE_ROWS,
+                                   .parts = stored.parts,
+                                   .index = index,
+                                   .target = linear.weight,
+                                   .count = spec.outputs});
+    if (!spec.has_bias) return linear;
+
+    linear.bias = weights->backend->ops->take_vector(weights->memory, spec.outputs);
+    WeightSource bias = {.kind = spec.interleaved ? SOURCE_VECTOR_INTERLEAVED : SOURCE_VECTOR,
+                         .index = index,
+                         .target = linear.bias,
+                         .count = spec.outputs};
+    record_vector(weights, name_join(name.text, "_bias"), spec.count, bias);
+    return linear;
+}
+
+static Tensor take_vector(Weights *weights, Name name, uint32_t count, SourceKind kind) {
     Tensor vector = weights->backend->ops->take_vector(weights->memory, count);
-    record(weights, find(weights, name_of(prefix, name, ""), count, 0), vector, 0);
+    record_vector(weights, name, 1, (WeightSource){.kind = kind, .target = vector, .count = count});
     return vector;
 }
 
-typedef struct Loader {
-    const Weights *weights;
-    Arena staging;
-    Progress progress;
-    uint64_t loaded_bytes;
-} Loader;
-
-static bool load_source(Loader *loader, const WeightSource *source, Error *err) {
-    const Weights *weights = loader->weights;
-    const StoredTensor *stored = source->stored;
-    const BackendOps *ops = weights->backend->ops;
-
-    uint32_t rows = (uint32_t)stored->shape[0];
-    size_t row_bytes = stored->bytes / rows;
-    uint32_t piece_rows = (uint32_t)divide_up(PIECE_BYTES, row_bytes);
-
-    Arena staging = loader->staging;
-    void *piece = arena_take(&staging, piece_rows, row_bytes);
-
-    for (uint32_t row = 0; row < rows; row += piece_rows) {
-        uint32_t count = min_u32(piece_rows, rows - row);
-        if (!checkpoint_read(weights->checkpoint, stored, row * row_bytes, count * row_bytes, piece,
-                             err))
-            return false;
-
-        (stored->rank == 2 ? ops->write_matrix : ops->write_vector)(
-            weights->backend, source->target, source->first + row, count, stored->dtype, piece);
-
-        loader->loaded_bytes += count * row_bytes;
-        progress_report(loader->progress, "loading weights", loader->loaded_bytes,
-                        weights->stored_bytes);
-    }
-    return true;
+Norm weights_norm(Weights *weights, const char *prefix, const char *name, uint32_t width) {
+    SourceKind kind = weights->shape->norms_add_one ? SOURCE_VECTOR_PLUS_ONE : SOURCE_VECTOR;
+    Name whole = name_join(name_join(prefix, name).text, ".weight");
+    return (Norm){take_vector(weights, whole, width, kind), weights->shape->norm_epsilon};
 }
 
-bool weights_load(const Weights *weights, Arena staging, Progress progress, Error *err) {
-    Loader loader = {.weights = weights, .staging = staging, .progress = progress};
-
-    for (const WeightSource *source = weights->first; source; source = source->next)
-        if (!load_source(&loader, source, err)) return false;
-    return true;
+Tensor weights_vector(Weights *weights, const char *prefix, const char *name, uint32_t count) {
+    return take_vector(weights, name_join(prefix, name), count, SOURCE_VECTOR);
 }

@@ -27,6 +27,8 @@ typedef struct Weights {
     WeightSource *last;
     uint64_t stored_bytes;
 
+    IgnoreMemo ignored;
+
     /* The first fault is kept and the layout goes on, so that families check nothing. */
     bool failed;
     Error error;

@@ -147,7 +147,7 @@ def test_an_untied_head_that_is_missing_is_named(tmp_path):
         ({"rope_parameters": {"full_attention": {"rope_theta": 5}}}, "each type of layer"),
         ({"rope_scaling": "yarn"}, "rope_scaling"),
         ({"layer_types": ["linear_attention"] * 3}, "linear_attention"),
-        ({"quantization_config": {"quant_method": "awq"}}, "awq"),
+        ({"quantization_config": {"quant_method": "bitsandbytes"}}, "bitsandbytes"),
         ({"num_key_value_heads": 4}, "num_key_value_heads"),
         ({"head_dim": 13}, "head_dim"),
         ({"hidden_size": "72"}, "hidden_size"),

@@ -1,10 +1,27 @@
-/* Matrices as panels: packing rows while loading, and reading them back as embeddings.
+/* Matrices as panels: laying them out, and reading them back.
  * In a gated matrix, a group is a panel of gates and the panel that they gate. */
 #include "backend/cpu/ops.h"
+
+#define CODES_ALIGN 32
+
+_Static_assert(PART_ALIGNMENT % PANEL_WIDTH == 0, "aligned parts must not share a panel");
 
 uint32_t matrix_group_count(Tensor matrix) {
     if (matrix.gated) return (uint32_t)divide_up(matrix.rows / 2, PANEL_WIDTH);
     return (uint32_t)divide_up(matrix.rows, GROUP_WIDTH);
+}
+
+PanelFormat matrix_panel_format(Tensor matrix) {
+    Encoding encoding = matrix.encoding;
+    if (encoding == ENCODING_PLAIN)
+        return (PanelFormat){.bytes = panel_bytes(matrix.dtype, matrix.columns)};
+
+    size_t lanes = encoding == ENCODING_FP8_ROWS || matrix.ragged ? PANEL_WIDTH : 1;
+    size_t scale_bytes = lanes * encoding_scale_count(encoding, matrix.columns) * sizeof(float);
+    size_t offset = round_up(scale_bytes, CODES_ALIGN);
+    size_t depth = round_up(matrix.columns, max_u32(encoding_fp4_group(encoding), FP8_WORD_DEPTHS));
+
+    return (PanelFormat){lanes, offset, offset + panel_code_bytes(encoding, depth)};
 }
 
 Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec) {
@@ -12,8 +29,14 @@ Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec) {
                      .encoding = spec.encoding,
                      .rows = spec.rows,
                      .columns = spec.columns,
-                     .gated = spec.gated};
-    size_t group_bytes = GROUP_PANELS * panel_bytes(spec.dtype, spec.columns);
+                     .gated = spec.gated,
+                     .interleaved = spec.interleaved,
+                     .ragged = spec.ragged};
+
+    bool is_packed = spec.encoding != ENCODING_INT8_GROUPS && spec.encoding != ENCODING_INT4_GROUPS;
+    spec.rows = GROUP_WIDTH;
+    size_t group_bytes =
+        is_packed ? GROUP_PANELS * matrix_panel_format(matrix).bytes : matrix_spec_bytes(spec);
 
     matrix.data = arena_take(arena, matrix_group_count(matrix), group_bytes);
     return matrix;
@@ -31,89 +54,17 @@ void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, ui
                 dtype_load(matrix.dtype, packed, panel_index(matrix.dtype, lane, first + k));
 }
 
-typedef struct Place {
-    uint8_t *panel;
-    size_t lane;
-} Place;
-
-static Place place_of(Tensor matrix, size_t row) {
+Place matrix_place(Tensor matrix, size_t row) {
     size_t panel = row / PANEL_WIDTH;
 
     if (matrix.gated) {
         size_t half = matrix.rows / 2;
-        panel = row % half / PANEL_WIDTH * GROUP_PANELS + row / half;
-        row %= half;
+        size_t side = matrix.interleaved ? row % 2 : row / half;
+        row = matrix.interleaved ? row / 2 : row % half;
+        panel = row / PANEL_WIDTH * GROUP_PANELS + side;
     }
-    return (Place){(uint8_t *)matrix.data + panel * panel_bytes(matrix.dtype, matrix.columns),
+    return (Place){(uint8_t *)matrix.data + panel * matrix_panel_format(matrix).bytes,
                    row % PANEL_WIDTH};
-}
-
-static void pack_bf16(Place place, const uint16_t *row, uint32_t columns) {
-    uint16_t *panel = (uint16_t *)place.panel;
-
-    for (size_t k = 0; k + 1 < columns; k += 2)
-        memcpy(panel + panel_index(DTYPE_BF16, place.lane, k), row + k, 2 * sizeof *row);
-    if (columns % 2) panel[panel_index(DTYPE_BF16, place.lane, columns - 1)] = row[columns - 1];
-}
-
-static void pack_f16(Place place, const uint16_t *row, uint32_t columns) {
-    uint16_t *panel = (uint16_t *)place.panel;
-    for (size_t k = 0; k < columns; k++) panel[panel_index(DTYPE_F16, place.lane, k)] = row[k];
-}
-
-static void pack_f32(Place place, DType dtype, const void *row, uint32_t columns) {
-    float *panel = (float *)place.panel;
-    for (size_t k = 0; k < columns; k++)
-        panel[panel_index(DTYPE_F32, place.lane, k)] = dtype_load(dtype, row, k);
-}
-
-/* An odd depth ends in a zero. The lanes past the last row hold anything: nobody reads their sums.
- */
-static void pad_depth(Place place, Tensor matrix) {
-    if (panel_depth(matrix.columns) == matrix.columns) return;
-
-    size_t element_bytes = dtype_bytes(matrix.dtype);
-    size_t index = panel_index(matrix.dtype, place.lane, matrix.columns);
-    memset(place.panel + index * element_bytes, 0, element_bytes);
-}
-
-typedef struct PackJob {
-    Tensor matrix;
-    uint32_t first;
-    uint32_t count;
-    DType dtype;
-    const uint8_t *values;
-} PackJob;
-
-static void pack_task(const void *context, uint32_t task, uint32_t thread) {
-    (void)thread;
-    const PackJob *job = context;
-    uint32_t columns = job->matrix.columns;
-    uint32_t end = min_u32(job->count, (task + 1) * PANEL_WIDTH);
-
-    for (uint32_t i = task * PANEL_WIDTH; i < end; i++) {
-        Place place = place_of(job->matrix, job->first + i);
-        const void *row = job->values + (size_t)i * columns * dtype_bytes(job->dtype);
-
-        if (job->matrix.dtype == DTYPE_BF16)
-            pack_bf16(place, row, columns);
-        else if (job->matrix.dtype == DTYPE_F16)
-            pack_f16(place, row, columns);
-        else
-            pack_f32(place, job->dtype, row, columns);
-
-        pad_depth(place, job->matrix);
-    }
-}
-
-void cpu_write_matrix(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
-                      const void *values) {
-    CHECK((size_t)first + count <= matrix.rows);
-    CHECK(dtype == matrix.dtype || matrix.dtype == DTYPE_F32);
-
-    PackJob job = {matrix, first, count, dtype, values};
-    thread_pool_run(cpu_of(backend)->host.pool, pack_task, &job,
-                    (uint32_t)divide_up(count, PANEL_WIDTH));
 }
 
 typedef struct EmbedJob {
@@ -128,7 +79,7 @@ static void embed_task(const void *context, uint32_t row, uint32_t thread) {
     DType dtype = job->matrix.dtype;
     CHECK(job->tokens[row] < job->matrix.rows);
 
-    Place place = place_of(job->matrix, job->tokens[row]);
+    Place place = matrix_place(job->matrix, job->tokens[row]);
     float *out = row_at(job->out, row);
 
     for (size_t k = 0; k < job->matrix.columns; k++)

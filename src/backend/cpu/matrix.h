@@ -4,14 +4,29 @@
 
 #include "backend/cpu/cpu.h"
 
-/* matrix.c */
-Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec);
+/* matrix_write.c */
 void cpu_write_matrix(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
                       const void *values);
+void cpu_write_columns(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
+                       const void *values);
+void cpu_write_quantized(Backend *backend, Tensor matrix, uint32_t first, uint32_t count,
+                         QuantizedRows rows);
+
+/* matrix.c */
+Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec);
 void cpu_embed(Backend *backend, Tensor out, Tensor matrix, const Batch *batch);
 
 /* A group is GROUP_WIDTH rows; in a gated matrix, a panel of gates and the panel that they gate. */
 uint32_t matrix_group_count(Tensor matrix);
+
+/* Where a row lies, counted as it is written. */
+typedef struct Place {
+    uint8_t *panel;
+    size_t lane;
+} Place;
+
+Place matrix_place(Tensor matrix, size_t row);
+PanelFormat matrix_panel_format(Tensor matrix);
 
 /* Depths `first` (even) to `first + count` of one panel, scaled, as [count, PANEL_WIDTH] floats. */
 void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,

@@ -4,12 +4,15 @@
  * one input and multiplies it into 16 running sums, so each output is summed in depth order,
  * whatever else is computed beside it. That is what makes results independent of the batch.
  *
- * BF16 keeps depths 2i and 2i + 1 of an output in one 32-bit word, as vdpbf16ps wants them. */
+ * BF16 keeps depths 2i and 2i + 1 of an output in one 32-bit word, as vdpbf16ps wants them.
+ *
+ * A quantized panel starts with the floats that scale its sums, and then has its codes. FP8 keeps
+ * two depths of an output in 16 bits. FP4 comes in groups: a scale byte for each output, and then
+ * eight depths of an output in each 32-bit word. */
 #ifndef SNUG_BACKEND_CPU_PANEL_H
 #define SNUG_BACKEND_CPU_PANEL_H
 
-#include "base/dtype.h"
-#include "base/size.h"
+#include "backend/encoding.h"
 
 #define PANEL_WIDTH 16
 
@@ -29,6 +32,31 @@ static inline size_t panel_bytes(DType dtype, uint32_t inputs) {
 static inline size_t panel_index(DType dtype, size_t lane, size_t depth) {
     if (dtype == DTYPE_BF16) return (depth / 2 * PANEL_WIDTH + lane) * 2 + depth % 2;
     return depth * PANEL_WIDTH + lane;
+}
+
+#define FP8_WORD_DEPTHS 2
+#define FP4_WORD_DEPTHS 8
+
+typedef struct PanelFormat {
+    size_t scale_lanes; /* 1 where a panel's outputs share their scales, and else PANEL_WIDTH. */
+    size_t codes_offset;
+    size_t bytes;
+} PanelFormat;
+
+/* The codes and scale bytes before `depth`, which is the start of a word, or of an FP4 group. */
+static inline size_t panel_code_bytes(Encoding encoding, size_t depth) {
+    size_t group = encoding_fp4_group(encoding);
+    return PANEL_WIDTH * (group > 0 ? depth / 2 + depth / group : depth);
+}
+
+/* Where a weight's byte lies among a panel's codes. */
+static inline size_t panel_code_index(Encoding encoding, size_t lane, size_t depth) {
+    size_t group = encoding_fp4_group(encoding);
+    if (group == 0) return (depth / 2 * PANEL_WIDTH + lane) * 2 + depth % 2;
+
+    size_t word = depth % group / FP4_WORD_DEPTHS * PANEL_WIDTH + lane;
+    return panel_code_bytes(encoding, depth - depth % group) + PANEL_WIDTH +
+           (word * FP4_WORD_DEPTHS + depth % FP4_WORD_DEPTHS) / 2;
 }
 
 #endif

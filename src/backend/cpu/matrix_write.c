@@ -1,0 +1,165 @@
+/* Packs matrices into panels while they load. */
+#include "backend/cpu/ops.h"
+
+static void pack_bf16(Place place, const uint16_t *row, uint32_t columns) {
+    uint16_t *panel = (uint16_t *)place.panel;
+
+    for (size_t k = 0; k + 1 < columns; k += 2)
+        memcpy(panel + panel_index(DTYPE_BF16, place.lane, k), row + k, 2 * sizeof *row);
+    if (columns % 2) panel[panel_index(DTYPE_BF16, place.lane, columns - 1)] = row[columns - 1];
+}
+
+static void pack_f16(Place place, const uint16_t *row, uint32_t columns) {
+    uint16_t *panel = (uint16_t *)place.panel;
+    for (size_t k = 0; k < columns; k++) panel[panel_index(DTYPE_F16, place.lane, k)] = row[k];
+}
+
+static void pack_f32(Place place, DType dtype, const void *row, uint32_t columns) {
+    float *panel = (float *)place.panel;
+    for (size_t k = 0; k < columns; k++)
+        panel[panel_index(DTYPE_F32, place.lane, k)] = dtype_load(dtype, row, k);
+}
+
+/* An odd depth ends in a zero. The lanes past the last row hold anything: nobody reads their sums.
+ */
+static void pad_depth(Place place, Tensor matrix) {
+    if (panel_depth(matrix.columns) == matrix.columns) return;
+
+    size_t element_bytes = dtype_bytes(matrix.dtype);
+    size_t index = panel_index(matrix.dtype, place.lane, matrix.columns);
+    memset(place.panel + index * element_bytes, 0, element_bytes);
+}
+
+typedef struct PackJob {
+    Tensor matrix;
+    uint32_t first;
+    uint32_t count;
+    DType dtype;
+    const uint8_t *values;
+    QuantizedRows quantized;
+} PackJob;
+
+static void pack_task(const void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const PackJob *job = context;
+    uint32_t columns = job->matrix.columns;
+    uint32_t end = min_u32(job->count, (task + 1) * PANEL_WIDTH);
+
+    for (uint32_t i = task * PANEL_WIDTH; i < end; i++) {
+        Place place = matrix_place(job->matrix, job->first + i);
+        const void *row = job->values + (size_t)i * columns * dtype_bytes(job->dtype);
+
+        if (job->matrix.dtype == DTYPE_BF16)
+            pack_bf16(place, row, columns);
+        else if (job->matrix.dtype == DTYPE_F16)
+            pack_f16(place, row, columns);
+        else
+            pack_f32(place, job->dtype, row, columns);
+
+        pad_depth(place, job->matrix);
+    }
+}
+
+void cpu_write_matrix(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
+                      const void *values) {
+    CHECK((size_t)first + count <= matrix.rows && matrix.encoding == ENCODING_PLAIN);
+    CHECK(dtype == matrix.dtype || matrix.dtype == DTYPE_F32);
+
+    PackJob job = {matrix, first, count, .dtype = dtype, .values = values};
+    thread_pool_run(cpu_of(backend)->host.pool, pack_task, &job,
+                    (uint32_t)divide_up(count, PANEL_WIDTH));
+}
+
+static void pack_columns_task(const void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const PackJob *job = context;
+    Tensor matrix = job->matrix;
+    uint32_t end = min_u32(matrix.rows, (task + 1) * GROUP_WIDTH);
+
+    for (uint32_t row = task * GROUP_WIDTH; row < end; row++) {
+        Place place = matrix_place(matrix, row);
+
+        for (size_t k = 0; k < job->count; k++) {
+            size_t from = k * matrix.rows + row;
+            size_t to = panel_index(matrix.dtype, place.lane, job->first + k);
+
+            if (matrix.dtype == DTYPE_F32)
+                ((float *)place.panel)[to] = dtype_load(job->dtype, job->values, from);
+            else
+                ((uint16_t *)place.panel)[to] = ((const uint16_t *)job->values)[from];
+        }
+        pad_depth(place, matrix);
+    }
+}
+
+void cpu_write_columns(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
+                       const void *values) {
+    CHECK((size_t)first + count <= matrix.columns && matrix.encoding == ENCODING_PLAIN);
+    CHECK(dtype == matrix.dtype || matrix.dtype == DTYPE_F32);
+
+    PackJob job = {matrix, first, count, .dtype = dtype, .values = values};
+    thread_pool_run(cpu_of(backend)->host.pool, pack_columns_task, &job,
+                    (uint32_t)divide_up(matrix.rows, GROUP_WIDTH));
+}
+
+static void pack_fp8(uint8_t *codes, size_t lane, const uint8_t *row, size_t columns) {
+    for (size_t k = 0; k + 1 < columns; k += FP8_WORD_DEPTHS)
+        memcpy(codes + panel_code_index(ENCODING_FP8_ROWS, lane, k), row + k, FP8_WORD_DEPTHS);
+
+    if (columns % 2 == 0) return;
+    codes[panel_code_index(ENCODING_FP8_ROWS, lane, columns - 1)] = row[columns - 1];
+    codes[panel_code_index(ENCODING_FP8_ROWS, lane, columns)] = 0;
+}
+
+static void pack_fp4(uint8_t *codes, size_t lane, const uint8_t *row, const uint8_t *scales,
+                     size_t group_count, size_t group) {
+    const size_t word_bytes = FP4_WORD_DEPTHS / 2;
+
+    for (size_t i = 0; i < group_count; i++) {
+        codes[lane] = scales[i];
+        codes += PANEL_WIDTH;
+
+        for (size_t k = 0; k < group; k += FP4_WORD_DEPTHS) {
+            memcpy(codes + lane * word_bytes, row, word_bytes);
+            codes += PANEL_WIDTH * word_bytes;
+            row += word_bytes;
+        }
+    }
+}
+
+static void pack_quantized_task(const void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const PackJob *job = context;
+    QuantizedRows rows = job->quantized;
+    PanelFormat format = matrix_panel_format(job->matrix);
+
+    size_t columns = job->matrix.columns;
+    size_t group = encoding_fp4_group(job->matrix.encoding);
+    size_t scale_count = encoding_scale_count(job->matrix.encoding, job->matrix.columns);
+    size_t end = min_u32(job->count, (task + 1) * GROUP_WIDTH);
+
+    for (size_t i = (size_t)task * GROUP_WIDTH; i < end; i++) {
+        Place place = matrix_place(job->matrix, job->first + i);
+        uint8_t *codes = place.panel + format.codes_offset;
+
+        if (group > 0)
+            pack_fp4(codes, place.lane, rows.codes + i * columns / 2,
+                     rows.group_scales + i * columns / group, columns / group, group);
+        else
+            pack_fp8(codes, place.lane, rows.codes + i * columns, columns);
+
+        if (place.lane >= format.scale_lanes) continue;
+        for (size_t k = 0; k < scale_count; k++)
+            ((float *)place.panel)[k * format.scale_lanes + place.lane] =
+                rows.scales[i * scale_count + k];
+    }
+}
+
+void cpu_write_quantized(Backend *backend, Tensor matrix, uint32_t first, uint32_t count,
+                         QuantizedRows rows) {
+    CHECK((size_t)first + count <= matrix.rows && matrix.encoding != ENCODING_PLAIN);
+
+    PackJob job = {matrix, first, count, .quantized = rows};
+    thread_pool_run(cpu_of(backend)->host.pool, pack_quantized_task, &job,
+                    (uint32_t)divide_up(count, GROUP_WIDTH));
+}
