@@ -45,10 +45,10 @@ static bool refuse_path(const char *model, Error *err) {
 }
 
 /* What is on the disk wins over a Hub name of the same spelling. */
-static Source *open_source(const char *model, Error *err) {
+static Source *open_source(const char *model, const ModelFiles *files, Error *err) {
     if (folder_exists(model)) return folder_source_open(model, err);
     if (hub_name_matches(model) && !file_exists(model) && !is_gguf(model))
-        return hub_source_open(model, model_files_are_complete, err);
+        return hub_source_open(model, (CompleteCheck){model_files_are_complete, files}, err);
 
     refuse_path(model, err);
     return NULL;
@@ -60,14 +60,25 @@ static void rest(Source *source) {
     os_heap_trim();
 }
 
+static bool nothing_is_unused(const json_t *config, const char *name) {
+    (void)config;
+    (void)name;
+    return false;
+}
+
 Checkpoint *checkpoint_open(const char *model, Error *err) {
+    return checkpoint_open_except(model, nothing_is_unused, err);
+}
+
+Checkpoint *checkpoint_open_except(const char *model, UnusedTest *is_unused, Error *err) {
     Checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
     if (!checkpoint) {
         error_set(err, ERROR_NO_ROOM, "no memory is left to open %s", model);
         return NULL;
     }
 
-    checkpoint->source = open_source(model, err);
+    checkpoint->files.is_unused = is_unused;
+    checkpoint->source = open_source(model, &checkpoint->files, err);
     if (!checkpoint->source || !model_files_read(&checkpoint->files, checkpoint->source, err)) {
         checkpoint_close(checkpoint);
         return NULL;
@@ -107,7 +118,8 @@ uint64_t checkpoint_bytes(const Checkpoint *checkpoint) {
 }
 
 size_t checkpoint_table_bytes(const Checkpoint *checkpoint) {
-    return tensor_table_heap_bytes(&checkpoint->files.table);
+    return tensor_table_heap_bytes(&checkpoint->files.table) +
+           name_list_heap_bytes(&checkpoint->files.needed_shards);
 }
 
 bool checkpoint_fetch(Checkpoint *checkpoint, Progress progress, Error *err) {

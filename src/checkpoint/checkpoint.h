@@ -26,6 +26,13 @@ typedef struct StoredTensor {
 /* `model` is a folder or a Hub name (org/name[@revision]). Reads the config and the tensor
  * headers, and no weights. Every header is checked against the size of its file. */
 Checkpoint *checkpoint_open(const char *model, Error *err);
+
+/* Whether the model that a config.json describes runs without the tensor of this name. */
+typedef bool UnusedTest(const json_t *config, const char *name);
+
+/* Likewise, but a shard that holds only unused tensors may be missing, and is never fetched. */
+Checkpoint *checkpoint_open_except(const char *model, UnusedTest *is_unused, Error *err);
+
 void checkpoint_close(Checkpoint *checkpoint);
 
 /* config.json: always an object. */
@@ -36,7 +43,7 @@ size_t checkpoint_tensor_count(const Checkpoint *checkpoint);
 const StoredTensor *checkpoint_tensor_at(const Checkpoint *checkpoint, size_t index);
 const StoredTensor *checkpoint_find(const Checkpoint *checkpoint, const char *name);
 
-/* Every tensor in the files. */
+/* Every tensor whose header could be read, the unused ones included. */
 uint64_t checkpoint_bytes(const Checkpoint *checkpoint);
 
 /* The heap that the tensor table takes while open; the same before and after a download. */

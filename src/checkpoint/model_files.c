@@ -26,7 +26,7 @@ static const char *const standard_names[] = {CONFIG_NAME, SINGLE_NAME, INDEX_NAM
 
 typedef struct Survey {
     ModelFiles *files;
-    NameList indexed_shards;
+    Text index; /* A copy: what it needs depends on the config, which may arrive after it. */
 } Survey;
 
 static size_t measure_shard(const FileHead *start) {
@@ -55,24 +55,49 @@ static bool take_config(ModelFiles *files, const FileHead *head, Error *err) {
                 json_kind(files->config));
 }
 
+static bool keep_index(Survey *survey, const FileHead *head, Error *err) {
+    if (!check_length(head, INDEX_BYTES_MAX, err)) return false;
+
+    char *copy = malloc(head->bytes.length + 1);
+    if (!copy) return fail_as(err, ERROR_NO_ROOM, "no memory is left to read it");
+
+    if (head->bytes.length > 0) memcpy(copy, head->bytes.data, head->bytes.length);
+    survey->index = (Text){copy, head->bytes.length};
+    return true;
+}
+
 static bool take_standard(void *context, const FileHead *head, Error *err) {
     Survey *survey = context;
     TensorTable *table = &survey->files->table;
     if (!head->exists) return true;
 
     if (head->index == CONFIG_FILE) return take_config(survey->files, head, err);
-    if (head->index == INDEX_FILE)
-        return check_length(head, INDEX_BYTES_MAX, err) &&
-               safetensors_parse_index(head->bytes, &survey->indexed_shards, err);
+    if (head->index == INDEX_FILE) return keep_index(survey, head, err);
 
     return name_list_add(&table->files, head->name, err) &&
            safetensors_parse(head->bytes, head->size, 0, table, err);
 }
 
-static bool take_shard(void *context, const FileHead *head, Error *err) {
+static bool add_shard(TensorTable *table, const FileHead *head, Error *err) {
     if (!head->exists)
         return fail(err, "this shard is missing; download or copy the whole model again");
-    return safetensors_parse(head->bytes, head->size, (uint32_t)head->index, context, err);
+    return safetensors_parse(head->bytes, head->size, (uint32_t)head->index, table, err);
+}
+
+static bool take_shard(void *context, const FileHead *head, Error *err) {
+    ModelFiles *files = context;
+    bool is_needed = name_list_has(&files->needed_shards, head->name);
+    if (!head->exists && !is_needed) return true;
+
+    size_t first = files->table.count;
+    if (!add_shard(&files->table, head, err)) return false;
+    if (is_needed) return true;
+
+    /* The header has the last word, should the index be out of date. */
+    for (size_t i = first; i < files->table.count; i++)
+        if (!files->is_unused(files->config, files->table.tensors[i].name))
+            return name_list_add(&files->needed_shards, head->name, err);
+    return true;
 }
 
 static bool has_ending(const char *name, const char *ending) {
@@ -145,16 +170,32 @@ static bool add_names(NameList *list, const char *const *names, size_t count, Er
     return true;
 }
 
-static bool read_shards(ModelFiles *files, Source *source, const NameList *indexed, Error *err) {
+static bool read_index(ModelFiles *files, const Source *source, Text index, Error *err) {
+    ShardIndex shards = {0};
+    bool done = safetensors_parse_index(index, files->is_unused, files->config, &shards, err);
+
+    files->has_index = true;
+    files->table.files = shards.all;
+    files->needed_shards = shards.needed;
+    return done || fail_in(err, "%s/" INDEX_NAME, source->label.text);
+}
+
+/* As in transformers, a single file wins over an index. */
+static bool list_shards(ModelFiles *files, Source *source, Text index, Error *err) {
     NameList *shards = &files->table.files;
-    if (shards->count > 0) return true; /* As in transformers, a single file wins over an index. */
+    bool is_single = shards->count > 0;
+    if (!is_single && index.data) return read_index(files, source, index, err);
 
-    files->has_index = indexed->count > 0;
-    bool found = files->has_index ? add_names(shards, indexed->names, indexed->count, err)
-                                  : search_for_shards(source, shards, err);
+    /* Only an index can tell what a missing shard held, so without one all are needed. */
+    return (is_single || search_for_shards(source, shards, err)) &&
+           add_names(&files->needed_shards, shards->names, shards->count, err);
+}
 
-    HeadReader reader = {measure_shard, take_shard, &files->table};
-    return found && source->ops->read_heads(source, shards->names, shards->count, &reader, err);
+static bool read_shards(ModelFiles *files, Source *source, Error *err) {
+    const NameList *shards = &files->table.files;
+    HeadReader reader = {measure_shard, take_shard, files};
+
+    return source->ops->read_heads(source, shards->names, shards->count, &reader, err);
 }
 
 static bool refuse_without_config(ModelFiles *files, Source *source, Error *err) {
@@ -173,12 +214,14 @@ bool model_files_read(ModelFiles *files, Source *source, Error *err) {
 
     bool done =
         source->ops->read_heads(source, standard_names, COUNT(standard_names), &reader, err) &&
-        (files->config || refuse_without_config(files, source, err)) &&
-        read_shards(files, source, &survey.indexed_shards, err) &&
-        (tensor_table_finish(&files->table, err) || fail_in(err, "%s", source->label.text));
+        (files->config || refuse_without_config(files, source, err));
 
-    name_list_free(&survey.indexed_shards);
-    return done;
+    bool has_read_single = files->table.files.count > 0;
+    done = done && list_shards(files, source, survey.index, err);
+    file_free(survey.index);
+
+    return done && (has_read_single || read_shards(files, source, err)) &&
+           (tensor_table_finish(&files->table, err) || fail_in(err, "%s", source->label.text));
 }
 
 static bool require_weights(const ModelFiles *files, const Source *source, Error *err) {
@@ -190,8 +233,8 @@ static bool require_weights(const ModelFiles *files, const Source *source, Error
                 source->label.text);
 }
 
-bool model_files_are_complete(Source *source, Error *err) {
-    ModelFiles files = {0};
+bool model_files_are_complete(const void *like, Source *source, Error *err) {
+    ModelFiles files = {.is_unused = ((const ModelFiles *)like)->is_unused};
     bool is_complete =
         model_files_read(&files, source, err) && require_weights(&files, source, err);
 
@@ -207,7 +250,7 @@ typedef struct Comparison {
 static bool compare_shard(void *context, const FileHead *head, Error *err) {
     Comparison *comparison = context;
     TensorTable arrived = {0};
-    bool done = take_shard(&arrived, head, err);
+    bool done = add_shard(&arrived, head, err);
 
     for (size_t i = 0; i < arrived.count; i++)
         comparison->same_count += tensor_table_holds(comparison->planned, &arrived.tensors[i]);
@@ -216,14 +259,27 @@ static bool compare_shard(void *context, const FileHead *head, Error *err) {
     return done;
 }
 
+static size_t count_in_file(const TensorTable *table, size_t file) {
+    size_t count = 0;
+    for (size_t i = 0; i < table->count; i++) count += table->tensors[i].file == file;
+    return count;
+}
+
 /* A mirror that names no commit can change between the reading of headers and the download. */
-static bool check_arrivals(const TensorTable *planned, const Source *source, Error *err) {
+static bool check_arrivals(const ModelFiles *files, const Source *source, Error *err) {
+    const TensorTable *planned = &files->table;
     Comparison comparison = {.planned = planned};
     HeadReader reader = {measure_shard, compare_shard, &comparison};
+    size_t expected_count = 0;
 
-    for (size_t i = 0; i < planned->files.count; i++)
-        if (!source_read_local(source, planned->files.names[i], i, &reader, err)) return false;
-    if (comparison.same_count == planned->count) return true;
+    for (size_t i = 0; i < planned->files.count; i++) {
+        const char *name = planned->files.names[i];
+        if (!name_list_has(&files->needed_shards, name)) continue;
+
+        expected_count += count_in_file(planned, i);
+        if (!source_read_local(source, name, i, &reader, err)) return false;
+    }
+    if (comparison.same_count == expected_count) return true;
 
     return fail(err,
                 "%s changed on the server; try again, and if this stays, delete its "
@@ -235,7 +291,7 @@ bool model_files_fetch(const ModelFiles *files, Source *source, Progress progres
     if (!source->ops->fetch) return true;
     if (!require_weights(files, source, err)) return false;
 
-    const NameList *shards = &files->table.files;
+    const NameList *shards = &files->needed_shards;
     NameList needed = {0};
     NameList wanted = {0};
 
@@ -247,11 +303,12 @@ bool model_files_fetch(const ModelFiles *files, Source *source, Progress progres
 
     name_list_free(&needed);
     name_list_free(&wanted);
-    return done && check_arrivals(&files->table, source, err);
+    return done && check_arrivals(files, source, err);
 }
 
 void model_files_free(ModelFiles *files) {
     json_decref(files->config);
     tensor_table_free(&files->table);
+    name_list_free(&files->needed_shards);
     *files = (ModelFiles){0};
 }

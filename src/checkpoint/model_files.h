@@ -5,18 +5,21 @@
 #include "checkpoint/source.h"
 #include "checkpoint/tensor_table.h"
 
-/* Zero it to begin. */
+/* Zero all but `is_unused` to begin. */
 typedef struct ModelFiles {
+    UnusedTest *is_unused;
     json_t *config;
     TensorTable table;
     bool has_index;
+    NameList needed_shards; /* The rest of the table's files may be missing, and are not fetched. */
 } ModelFiles;
 
 /* Reads the config and the tensor headers. Free `files` after a failure too. */
 bool model_files_read(ModelFiles *files, Source *source, Error *err);
 
-/* Whether the source has a config and weights, with no shard missing or damaged. */
-bool model_files_are_complete(Source *source, Error *err);
+/* Whether the source has a config and weights, with no needed shard missing or damaged.
+ * `like` is the ModelFiles that would read it. */
+bool model_files_are_complete(const void *like, Source *source, Error *err);
 
 /* Brings to the source's folder what serving needs, and nothing else. */
 bool model_files_fetch(const ModelFiles *files, Source *source, Progress progress, Error *err);

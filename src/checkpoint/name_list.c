@@ -30,6 +30,12 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+bool name_list_has(const NameList *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->names[i], name) == 0) return true;
+    return false;
+}
+
 void name_list_sort(NameList *list) {
     if (list->count > 0) qsort(list->names, list->count, sizeof *list->names, compare_names);
 }

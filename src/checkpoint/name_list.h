@@ -14,6 +14,7 @@ typedef struct NameList {
 /* Adds a copy. */
 bool name_list_add(NameList *list, const char *name, Error *err);
 
+bool name_list_has(const NameList *list, const char *name);
 void name_list_sort(NameList *list);
 size_t name_list_heap_bytes(const NameList *list);
 void name_list_free(NameList *list);

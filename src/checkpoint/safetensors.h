@@ -11,8 +11,15 @@ size_t safetensors_measure(Text start);
 /* Adds the tensors of file number `file`, once they are seen to fill its `size` exactly. */
 bool safetensors_parse(Text head, uint64_t size, uint32_t file, TensorTable *table, Error *err);
 
-/* Adds the shards that model.safetensors.index.json names: sorted, and each once.
- * Nothing else in an index is believed, as the shards' own headers say it better. */
-bool safetensors_parse_index(Text index, NameList *shards, Error *err);
+/* The shards that model.safetensors.index.json names: sorted, and each once. */
+typedef struct ShardIndex {
+    NameList all;
+    NameList needed; /* Said to hold a tensor that is not unused. */
+} ShardIndex;
+
+/* Nothing else in an index is believed, as the shards' own headers say it better.
+ * Free both lists, after a failure too. */
+bool safetensors_parse_index(Text index, UnusedTest *is_unused, const json_t *config,
+                             ShardIndex *shards, Error *err);
 
 #endif

@@ -19,22 +19,30 @@ static bool add_shard(const char *name, json_t *seen, NameList *shards, Error *e
     return name_list_add(shards, name, err);
 }
 
-static bool read_weight_map(JsonCursor *cursor, NameList *shards, Error *err) {
+static bool read_weight_map(JsonCursor *cursor, UnusedTest *is_unused, const json_t *config,
+                            ShardIndex *shards, Error *err) {
     json_t *seen = json_object();
+    json_t *seen_needed = json_object();
     JsonName tensor;
     JsonName shard;
     bool done = true;
 
     for (cursor_enter_object(cursor); done && cursor_next_member(cursor, &tensor);) {
         cursor_read_name(cursor, &shard);
-        done = cursor->expected || add_shard(shard.text, seen, shards, err);
+        if (cursor->expected) break;
+
+        done = add_shard(shard.text, seen, &shards->all, err) &&
+               (is_unused(config, tensor.text) ||
+                add_shard(shard.text, seen_needed, &shards->needed, err));
     }
 
     json_decref(seen);
+    json_decref(seen_needed);
     return done;
 }
 
-bool safetensors_parse_index(Text index, NameList *shards, Error *err) {
+bool safetensors_parse_index(Text index, UnusedTest *is_unused, const json_t *config,
+                             ShardIndex *shards, Error *err) {
     if (text_starts_with(index, text_of("\xFF\xFE")) ||
         text_starts_with(index, text_of("\xFE\xFF")))
         return fail(err, "it is in UTF-16; save it as UTF-8");
@@ -47,7 +55,7 @@ bool safetensors_parse_index(Text index, NameList *shards, Error *err) {
     for (cursor_enter_object(&cursor); cursor_next_member(&cursor, &key);) {
         if (strcmp(key.text, "weight_map") != 0)
             cursor_skip_value(&cursor);
-        else if (!read_weight_map(&cursor, shards, err))
+        else if (!read_weight_map(&cursor, is_unused, config, shards, err))
             return false;
     }
 
@@ -55,9 +63,10 @@ bool safetensors_parse_index(Text index, NameList *shards, Error *err) {
     if (cursor.expected)
         return fail(err, "it is corrupt (expected %s at byte %zu); download or copy it again",
                     cursor.expected, cursor.position);
-    if (shards->count == 0)
+    if (shards->all.count == 0)
         return fail(err, "it has no 'weight_map' that names a shard; download or copy it again");
 
-    name_list_sort(shards);
+    name_list_sort(&shards->all);
+    name_list_sort(&shards->needed);
     return true;
 }

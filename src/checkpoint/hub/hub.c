@@ -39,7 +39,7 @@ static bool find_snapshot(const Repo *repo, Path *folder) {
 
 static Source *open_snapshot(const Path *folder, CompleteCheck is_complete, Error *err) {
     Source *source = folder_source_open(folder->text, err);
-    if (!source || is_complete(source, err)) return source;
+    if (!source || is_complete.passes(is_complete.context, source, err)) return source;
 
     source->ops->close(source);
     return NULL;

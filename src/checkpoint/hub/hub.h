@@ -6,7 +6,10 @@
 #include "checkpoint/source.h"
 
 /* Whether a source holds a whole model. Only a format can tell. */
-typedef bool (*CompleteCheck)(Source *source, Error *err);
+typedef struct CompleteCheck {
+    bool (*passes)(const void *context, Source *source, Error *err);
+    const void *context;
+} CompleteCheck;
 
 /* For a `model` that hub_name_matches. When the Hub is forbidden or fails and the cache has a
  * complete copy, the source is that copy's folder. */

@@ -169,17 +169,27 @@ TEST(damage_never_yields_a_tensor_outside_the_file) {
     assert_in_range(accepted, 100, 10000);
 }
 
+static bool all_but_z_is_unused(const json_t *config, const char *name) {
+    (void)config;
+    return strcmp(name, "z") != 0;
+}
+
 TEST(an_index_gives_each_shard_once) {
     const char *index = "{\"metadata\":{\"total_size\":NaN},"
                         "\"weight_map\":{\"x\":\"b\",\"y\":\"sub\\/a\",\"z\":\"b\"}}";
-    NameList shards = {0};
+    ShardIndex shards = {0};
     Error err;
 
-    assert_ok(safetensors_parse_index(text_of(index), &shards, &err), err);
-    assert_int_equal(shards.count, 2);
-    assert_string_equal(shards.names[0], "b");
-    assert_string_equal(shards.names[1], "sub/a");
-    name_list_free(&shards);
+    assert_ok(safetensors_parse_index(text_of(index), all_but_z_is_unused, NULL, &shards, &err),
+              err);
+    assert_int_equal(shards.all.count, 2);
+    assert_string_equal(shards.all.names[0], "b");
+    assert_string_equal(shards.all.names[1], "sub/a");
+    assert_int_equal(shards.needed.count, 1);
+    assert_string_equal(shards.needed.names[0], "b");
+
+    name_list_free(&shards.all);
+    name_list_free(&shards.needed);
 }
 
 int main(void) {
