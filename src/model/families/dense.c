@@ -69,7 +69,8 @@ bool dense_read_shape(const json_t *config, DenseDefaults defaults, Shape *shape
 
     return read_size(config, "vocab_size", VOCAB_MAX, &shape->vocab_size, err) &&
            read_size(config, "hidden_size", WIDTH_MAX, &shape->width, err) &&
-           read_size(config, "intermediate_size", WIDTH_MAX, &shape->ffn_width, err) &&
+           (defaults.has_only_experts ||
+            read_size(config, "intermediate_size", WIDTH_MAX, &shape->ffn_width, err)) &&
            read_size(config, "num_hidden_layers", LAYERS_MAX, &shape->layer_count, err) &&
            read_heads(config, defaults, shape, err) &&
            json_read_u32(config, "max_position_embeddings", 2, CONTEXT_MAX, &shape->context_max,

@@ -13,8 +13,9 @@ typedef struct DenseDefaults {
     uint32_t head_dim;      /* 0 for the width over the heads. */
     float rope_theta;
     bool tied_head;
-    float rotated_share; /* 0 for a family whose heads always rotate whole. */
-    float norm_epsilon;  /* 0 for 1e-6. */
+    float rotated_share;   /* 0 for a family whose heads always rotate whole. */
+    float norm_epsilon;    /* 0 for 1e-6. */
+    bool has_only_experts; /* No layer has a dense feed-forward, so its width may be left out. */
 } DenseDefaults;
 
 bool dense_read_shape(const json_t *config, DenseDefaults defaults, Shape *shape, Error *err);

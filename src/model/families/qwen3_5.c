@@ -89,6 +89,33 @@ static bool read_dense_text(const json_t *config, Shape *shape, Error *err) {
     return read_common(config, (DenseDefaults){.kv_head_count = 4}, shape, err);
 }
 
+static bool read_experts(const json_t *config, ExpertShape *experts, Error *err) {
+    *experts = (ExpertShape){
+        .routing = {.expert_count = 256, .chosen_count = 8, .normalizes = true},
+        .width = 512,
+        .shared_width = 512,
+        .gates_shared = true,
+    };
+
+    if (json_is_false(json_member(config, "norm_topk_prob")))
+        return fail(err, "'norm_topk_prob': false is not supported in this family");
+    if (json_array_size(json_member(config, "mlp_only_layers")) > 0)
+        return fail(err, "'mlp_only_layers' is not supported in this family");
+
+    return experts_read_softmax(config, experts, err) &&
+           json_read_u32(config, "moe_intermediate_size", 1, WIDTH_MAX, &experts->width, err) &&
+           json_read_u32(config, "shared_expert_intermediate_size", 1, WIDTH_MAX,
+                         &experts->shared_width, err);
+}
+
+static bool read_moe_text(const json_t *config, Shape *shape, Error *err) {
+    DenseDefaults defaults = {.kv_head_count = 2, .has_only_experts = true};
+    if (!read_common(config, defaults, shape, err)) return false;
+
+    for (uint32_t i = 0; i < shape->layer_count; i++) shape->layers[i].ffn = &experts_block;
+    return read_experts(config, &shape->experts, err);
+}
+
 /* A multimodal config wraps the text model's, and has the last word on the head. */
 static bool read_either_spelling(const Checkpoint *checkpoint, TextReader *read_text, Shape *shape,
                                  Error *err) {
@@ -110,8 +137,14 @@ static bool read_dense(const Checkpoint *checkpoint, Shape *shape, Error *err) {
     return read_either_spelling(checkpoint, read_dense_text, shape, err);
 }
 
+static bool read_moe(const Checkpoint *checkpoint, Shape *shape, Error *err) {
+    return read_either_spelling(checkpoint, read_moe_text, shape, err);
+}
+
 const Family hybrid_families[] = {
     {"qwen3_5", {"Qwen3_5ForConditionalGeneration", "Qwen3_5ForCausalLM"}, read_dense},
     {"qwen3_5_text", {"Qwen3_5ForCausalLM"}, read_dense},
+    {"qwen3_5_moe", {"Qwen3_5MoeForConditionalGeneration", "Qwen3_5MoeForCausalLM"}, read_moe},
+    {"qwen3_5_moe_text", {"Qwen3_5MoeForCausalLM"}, read_moe},
     {0},
 };
