@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "model/unused.h"
+
 bool planned_open(Planned *planned, const Options *options, Error *err) {
     *planned = (Planned){
         .name = options->served_model_name ? options->served_model_name : options->model,
-        .checkpoint = checkpoint_open(options->model, err),
+        .checkpoint = checkpoint_open_except(options->model, tensor_is_unused, err),
     };
     if (!planned->checkpoint) return false;
 

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "model/unused.h"
 
 /* The cache is shared with other tools, so a model is downloaded whether or not snug can run it. */
 static void warn_if_unsupported(const Checkpoint *checkpoint) {
@@ -11,7 +12,7 @@ static void warn_if_unsupported(const Checkpoint *checkpoint) {
 }
 
 bool command_pull(const Options *options, Error *err) {
-    Checkpoint *checkpoint = checkpoint_open(options->model, err);
+    Checkpoint *checkpoint = checkpoint_open_except(options->model, tensor_is_unused, err);
     if (!checkpoint) return false;
 
     warn_if_unsupported(checkpoint);
