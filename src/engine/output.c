@@ -51,7 +51,7 @@ OutputStatus output_next(OutputReader *reader, OutputEvent *event) {
     uint32_t token = request->tokens[reader->position];
     bool at_text_start =
         reader->position == prompt_count ? request->spec.starts_text : reader->at_text_start;
-    Text bytes = request_token_text(request, reader->tokenizer, token, &at_text_start);
+    Text bytes = request_token_text(request, reader->tokenizer, reader->position, &at_text_start);
 
     if (reader->position >= prompt_count) {
         size_t settled = progress.text_bytes - reader->text_bytes;

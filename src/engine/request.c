@@ -106,13 +106,21 @@ Text request_stop_string(const Request *request) {
     return request->matched_stop;
 }
 
-Text request_token_text(const Request *request, const Tokenizer *tokenizer, uint32_t token,
-                        bool *at_text_start) {
-    if (!tokenizer ||
-        (!request->spec.keep_special_tokens && tokenizer_is_special(tokenizer, token)))
-        return text_of("");
+/* Clients cut an echo off by its length, so it has to be the text that they sent. */
+static bool is_left_out(const Request *request, const Tokenizer *tokenizer, uint32_t position) {
+    const RequestSpec *spec = &request->spec;
+    if (spec->keep_special_tokens) return false;
 
-    Text text = tokenizer_bytes(tokenizer, token);
+    if (position < spec->prompt.count)
+        return !spec->prompt_is_bare && tokenizer_is_affix(tokenizer, spec->prompt, position);
+    return tokenizer_is_special(tokenizer, request->tokens[position]);
+}
+
+Text request_token_text(const Request *request, const Tokenizer *tokenizer, uint32_t position,
+                        bool *at_text_start) {
+    if (!tokenizer || is_left_out(request, tokenizer, position)) return text_of("");
+
+    Text text = tokenizer_bytes(tokenizer, request->tokens[position]);
     if (text.length == 0) return text_of("");
 
     bool strips = *at_text_start && tokenizer_strips_first_space(tokenizer) && text.data[0] == ' ';
@@ -154,7 +162,8 @@ static size_t held_back_bytes(const Request *request) {
 
 static void append(Request *request, uint32_t token, const Ending *ending) {
     const RequestSpec *spec = &request->spec;
-    request->tokens[request->length++] = token;
+    uint32_t position = request->length++;
+    request->tokens[position] = token;
 
     if (contains(spec->stop_tokens, token) || (!spec->ignore_eos && contains(ending->eos, token))) {
         request_finish(request, FINISH_END_TOKEN);
@@ -162,7 +171,7 @@ static void append(Request *request, uint32_t token, const Ending *ending) {
     }
 
     add_text(request,
-             request_token_text(request, ending->tokenizer, token, &request->at_text_start));
+             request_token_text(request, ending->tokenizer, position, &request->at_text_start));
 
     if (request->matched_stop.length > 0)
         request_finish(request, FINISH_STOP_STRING);

@@ -28,7 +28,8 @@ typedef struct RequestSpec {
     uint32_t stop_string_count;
     Tokens stop_tokens;
     bool ignore_eos;
-    bool keep_special_tokens; /* In the text. */
+    bool keep_special_tokens; /* In the output's text. An echo keeps those that were sent. */
+    bool prompt_is_bare;      /* The tokenizer put nothing around it, such as a BOS. */
 
     /* Whether the output starts a text of its own, as a chat answer does, and does not continue
      * the prompt's: see tokenizer_strips_first_space. */

@@ -59,8 +59,8 @@ void request_accept(Request *request, const Sample *sample, const SampleResult *
 
 void request_finish(Request *request, Finish finish);
 
-/* A token's part of the text. Clears `at_text_start` once there is some. */
-Text request_token_text(const Request *request, const Tokenizer *tokenizer, uint32_t token,
+/* The text of the token at `position`. Clears `at_text_start` once there is some. */
+Text request_token_text(const Request *request, const Tokenizer *tokenizer, uint32_t position,
                         bool *at_text_start);
 
 #endif

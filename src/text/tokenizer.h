@@ -39,6 +39,9 @@ Text tokenizer_bytes(const Tokenizer *tokenizer, uint32_t id);
 
 bool tokenizer_is_special(const Tokenizer *tokenizer, uint32_t id);
 
+/* Whether the token at `position` is one that `add_special` puts before or after a text. */
+bool tokenizer_is_affix(const Tokenizer *tokenizer, Tokens tokens, uint32_t position);
+
 /* Whether decoding drops one space at the very start of a text, as SentencePiece models do. */
 bool tokenizer_strips_first_space(const Tokenizer *tokenizer);
 

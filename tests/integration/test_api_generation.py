@@ -22,6 +22,7 @@ from api_support import (
 from harness import Server
 
 CONTEXT = 512
+SPECIAL = [BOS, IM_START, EOS]
 
 
 @pytest.fixture(scope="module")
@@ -278,6 +279,15 @@ def test_echo_scores_the_prompt_as_lm_eval_reads_it(scripted):
     is_greedy = [chosen[i] == max(top[i].values()) for i in range(1, 6)]
     assert is_greedy == [True, True, False, False, True]
     assert list(top[3]) == ["D", "X"]
+
+
+@pytest.mark.parametrize("adds_special", [True, False])
+def test_an_echo_keeps_the_special_tokens_that_were_sent(scripted, adds_special):
+    bos, start, end = (scripted.post("/detokenize", tokens=[n])["prompt"] for n in SPECIAL)
+    prompt = f"{bos}{start}user{end}q"
+
+    answer = choice(scripted, prompt, echo=True, add_special_tokens=adds_special)
+    assert answer["text"] == prompt + "r"
 
 
 def test_text_offsets_count_characters(scripted):

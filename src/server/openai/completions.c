@@ -131,6 +131,8 @@ static bool read_completion(const Call *call, Draft *draft, Refusal *refusal) {
     Tokens prompts[CHOICES_MAX];
     uint32_t count;
 
+    settings.spec.prompt_is_bare = json_is_false(json_member(call->body, "add_special_tokens"));
+
     return json_read_bool(call->body, "echo", &settings.options.echo, err) &&
            read_logprobs(call->body, &settings, err) && settings_read(call, &settings, err) &&
            prompts_read(call, "prompt", prompts, &count, err) &&

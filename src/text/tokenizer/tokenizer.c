@@ -41,6 +41,16 @@ bool tokenizer_is_special(const Tokenizer *tokenizer, uint32_t id) {
     return id < tokenizer->vocab.capacity && tokenizer->vocab.entries[id].special;
 }
 
+bool tokenizer_is_affix(const Tokenizer *tokenizer, Tokens tokens, uint32_t position) {
+    const Affix *before = &tokenizer->post_processor.before;
+    const Affix *after = &tokenizer->post_processor.after;
+    size_t to_end = tokens.count - position;
+    uint32_t id = tokens.ids[position];
+
+    return (position < before->count && id == before->ids[position]) ||
+           (to_end <= after->count && id == after->ids[after->count - to_end]);
+}
+
 bool tokenizer_strips_first_space(const Tokenizer *tokenizer) {
     return tokenizer->decoder.strips_first_space;
 }
