@@ -74,6 +74,7 @@ UNSUPPORTED_VALUES = {
     "suffix": ["end"],
     "best_of": [2],
     "min_tokens": [1],
+    "prompt_logprobs": [0, 5],
     "guided_json": [{"type": "object"}],
     "continue_final_message": [True],
     "truncate_prompt_tokens": [5],

@@ -226,7 +226,7 @@ def test_a_prompt_may_fill_the_context_only_to_be_scored(scripted):
 
 
 def test_a_seed_repeats_and_no_seed_does_not(noisy):
-    for seed in [0, -5, 2**63 - 1, 2**63 + 2**20]:
+    for seed in [0, -5, 2**63 - 1, 2**63 + 2**20, 2**64 - 1]:
         assert ids(noisy, seed=seed) == ids(noisy, seed=seed) != ids(noisy, seed=7)
     assert ids(noisy) != ids(noisy)
     assert ids(noisy, seed=-1) != ids(noisy, seed=-1)

@@ -27,8 +27,11 @@ static bool read_seed(const json_t *body, Settings *settings, Error *err) {
     const json_t *seed = json_member(body, "seed");
     if (!seed || is_minus_one(seed)) return true;
 
-    /* Clients draw seeds from all 64 bits, and those past 63 are parsed as reals. */
+    /* Clients draw seeds from all 64 bits, and those past 63 are parsed as reals. The very
+     * largest round up to 2^64. */
     double real = json_real_value(seed);
+    if (real == 0x1p64) real = nextafter(real, 0);
+
     bool is_whole = json_is_real(seed) && real >= 0 && real < 0x1p64 && real == floor(real);
     if (!json_is_integer(seed) && !is_whole)
         return fail(err, "'seed' must be a whole number of at most 64 bits");

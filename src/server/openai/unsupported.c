@@ -8,6 +8,11 @@ static bool is_empty(const json_t *value) {
     return json_is_false(value);
 }
 
+/* For a field in which 0 asks for something. */
+static bool is_false(const json_t *value) {
+    return json_is_false(value);
+}
+
 static bool is_one(const json_t *value) {
     return json_number_value(value) == 1;
 }
@@ -37,7 +42,7 @@ static const struct {
     {"best_of", is_one, "is not supported; use 'n' and choose by the logprobs"},
     {"functions", is_empty, "is not supported; use 'tools'"},
     {"min_tokens", is_empty, "is not supported; use 'ignore_eos' for a fixed length"},
-    {"prompt_logprobs", is_empty, "is not supported; use 'echo' and 'logprobs' on /v1/completions"},
+    {"prompt_logprobs", is_false, "is not supported; use 'echo' and 'logprobs' on /v1/completions"},
     {"chat_template", is_empty, "is not supported in a request; serve with --chat-template"},
     {"truncate_prompt_tokens", is_empty, "is not supported; shorten the prompt"},
     {"allowed_token_ids", is_empty, "is not supported; use 'logit_bias'"},
