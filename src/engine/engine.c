@@ -4,17 +4,13 @@
 #include "engine/scheduler.h"
 #include "engine/stage.h"
 
-/* While streams are running, prompts are cut into chunks that take about this long. The answers do
- * not depend on the cut, so it can follow the clock. */
-#define CHUNK_SECONDS 0.25
-
 #define ENGINE_STACK_BYTES (256 * KIB)
 
 struct Engine {
     Scheduler *scheduler;
     Stage *stage;
     Ending ending;
-    uint32_t chunk_rows;
+    Pace pace;
 
     pthread_t thread;
     bool has_thread;
@@ -34,7 +30,7 @@ Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
     *engine = (Engine){
         .scheduler = scheduler,
         .stage = stage,
-        .chunk_rows = CHUNK_ROWS_MIN,
+        .pace = PACE_AT_START,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wake = PTHREAD_COND_INITIALIZER,
     };
@@ -86,25 +82,17 @@ static void take_arrivals(Engine *engine) {
     pthread_mutex_unlock(&engine->lock);
 }
 
-static void pace_chunks(Engine *engine, const Step *step, double seconds) {
-    /* Fewer rows wait on memory, and say little of what one more would cost. */
-    if (step->prefill_rows < CHUNK_ROWS_MIN) return;
-
-    double rows = step->batch.row_count * CHUNK_SECONDS / (seconds + 1e-6);
-    engine->chunk_rows = (uint32_t)min_size(max_size((size_t)rows, CHUNK_ROWS_MIN), UINT32_MAX);
-}
-
 bool engine_step(Engine *engine) {
     take_arrivals(engine);
     scheduler_drop_cancelled(engine->scheduler, false);
 
-    const Step *step = scheduler_build(engine->scheduler, engine->chunk_rows);
+    const Step *step = scheduler_build(engine->scheduler, engine->pace.chunk_rows);
     if (step) {
         double start = os_seconds();
         stage_submit(engine->stage, step);
         const SampleResult *results = stage_collect(engine->stage, step);
 
-        pace_chunks(engine, step, os_seconds() - start);
+        pace_record(&engine->pace, step, os_seconds() - start);
         scheduler_apply(engine->scheduler, results, &engine->ending);
     }
 

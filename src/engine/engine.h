@@ -2,10 +2,8 @@
 #ifndef SNUG_ENGINE_ENGINE_H
 #define SNUG_ENGINE_ENGINE_H
 
+#include "engine/pace.h"
 #include "engine/request.h"
-
-/* However slow the machine, a prompt moves on by this much in a step that has room for it. */
-#define CHUNK_ROWS_MIN 16
 
 typedef struct Engine Engine;
 typedef struct Stage Stage;
