@@ -1,5 +1,9 @@
 #include "engine/stage.h"
 
+#include <math.h>
+
+#include "base/log.h"
+
 /* Logits are computed this many rows at a time, so scratch never holds vocabulary × chunk.
  * Each round reads the head again, which a few rows would not repay. */
 #define LOGIT_ROWS_MIN 8
@@ -122,6 +126,15 @@ static void keep_hidden_rows(const SampleJob *job) {
     }
 }
 
+/* A NaN anywhere in the layers reaches every output, so the first is enough to look at. */
+static void warn_of_nan(Stage *stage, const float *outputs) {
+    if (!isnan(outputs[0]) || stage->has_warned_of_nan) return;
+
+    stage->has_warned_of_nan = true;
+    log_warning("the model's output is not a number, so its answers mean nothing; its weights are "
+                "probably corrupt, so download or copy them again");
+}
+
 const SampleResult *stage_collect(Stage *stage, const Step *step) {
     Backend *backend = stage->model.backend;
     uint32_t rows_max = stage->model.logits.rows;
@@ -138,8 +151,10 @@ const SampleResult *stage_collect(Stage *stage, const Step *step) {
         for (uint32_t i = 0; i < job.count; i++) rows[i] = job.samples[i].row;
 
         Tensor logits = model_outputs(&stage->model, rows, job.count);
-        for (uint32_t i = 0; i < job.count; i++)
+        for (uint32_t i = 0; i < job.count; i++) {
             job.logits[i] = backend->ops->read_row(backend, logits, i);
+            warn_of_nan(stage, job.logits[i]);
+        }
 
         if (stage->model.shape->embeds)
             keep_hidden_rows(&job);

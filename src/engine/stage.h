@@ -43,6 +43,7 @@ typedef struct Stage {
     uint32_t sampler_count;
     SampleResult *results;
     float *hidden_rows; /* For a model that embeds: a row for each sequence. */
+    bool has_warned_of_nan;
 } Stage;
 
 /* False when the checkpoint's tensors are not those that its config describes. */

@@ -5,6 +5,7 @@ import json
 import random
 
 import pytest
+import tiny_models
 from api_support import CHAT, COMPLETIONS, HELLO, error_of, write_scripted_model
 from harness import Server
 
@@ -86,6 +87,21 @@ UNSUPPORTED_VALUES = {
 def test_a_wrong_or_unsupported_field_is_refused_by_name(server, path, field, values):
     for value in values:
         assert f"'{field}'" in complaint(server, path, prompt="a", messages=HELLO, **{field: value})
+
+
+def test_weights_that_give_nan_are_named_once_and_the_server_goes_on(tmp_path):
+    config = tiny_models.CONFIGS["llama"]
+    weights = tiny_models.random_weights(config)
+    weights["model.embed_tokens.weight"][ord("!"), 5] = float("nan")
+
+    with Server(tiny_models.write_model(tmp_path, config, weights), "--max-model-len", 64) as nan:
+        sound = {"prompt": "a", "temperature": 0, "max_tokens": 2, "logprobs": 1}
+        before = nan.complete(**sound)["choices"]
+        assert "corrupt" not in nan.log
+
+        nan.complete("!", max_tokens=40)
+        assert nan.log.count("probably corrupt") == 1
+        assert nan.complete(**sound)["choices"] == before
 
 
 @pytest.mark.parametrize("path", [CHAT, COMPLETIONS])
