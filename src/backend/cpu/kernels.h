@@ -6,6 +6,8 @@
 
 #include "backend/cpu/panel.h"
 
+#define CACHE_LINE 64
+
 #define TILE_ROWS_MAX 8
 #define TILE_STREAMING_ROWS 3
 
@@ -25,6 +27,7 @@ typedef struct Tile {
     float *output; /* [rows, GROUP_WIDTH] */
     size_t output_stride;
     bool accumulates;
+    const float *scales; /* GROUP_WIDTH factors for the sums, or NULL. */
 
     /* Panels to fetch meanwhile, moving on by `prefetch_step` bytes for each pair of depths. */
     const uint8_t *prefetch;
@@ -37,9 +40,27 @@ typedef struct Multiplier {
     void (*multiply)(const Tile *tile);
 } Multiplier;
 
+/* Some depths of a quantized panel: whole words of FP8, or whole groups of FP4. */
+typedef struct Codes {
+    Encoding encoding;
+    const uint8_t *bytes;
+    uint32_t depth;
+    const uint8_t *prefetch; /* As many bytes, to fetch meanwhile. */
+} Codes;
+
 typedef struct Kernels {
     const char *name;
     Multiplier multipliers[DTYPE_OTHER]; /* By the type of the panels. */
+
+    /* Writes codes as a plain panel of F32, or of what the BF16 multiplier takes as input. Either
+     * holds them exactly, with FP4's group scales and without the scales of the sums. */
+    void (*expand)(void *out, DType dtype, const Codes *codes);
+
+    /* For up to TILE_STREAMING_ROWS, the same bits as expanding and multiplying. May be NULL. */
+    void (*multiply_codes)(const Tile *tile, Encoding encoding);
+
+    /* An even depth of a BF16 panel, as an F32 panel. */
+    void (*widen_panel)(float *out, const uint8_t *panel, size_t depth);
 
     void (*to_bf16)(uint16_t *out, const float *in, size_t count);
     void (*fp8_to_bf16)(uint16_t *out, const uint8_t *in, size_t count);

@@ -18,8 +18,10 @@ static inline void multiply(const Tile *tile, DType dtype) {
                         input[k] * dtype_load(dtype, weights, panel_index(dtype, lane, k));
 
             float *output = tile->output + row * tile->output_stride + panel * PANEL_WIDTH;
-            for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
+            for (size_t lane = 0; lane < PANEL_WIDTH; lane++) {
+                if (tile->scales) sums[lane] *= tile->scales[panel * PANEL_WIDTH + lane];
                 output[lane] = tile->accumulates ? output[lane] + sums[lane] : sums[lane];
+            }
         }
     }
 }
@@ -34,6 +36,22 @@ static void multiply_f16(const Tile *tile) {
 
 static void multiply_f32(const Tile *tile) {
     multiply(tile, DTYPE_F32);
+}
+
+static void expand(void *out, DType dtype, const Codes *codes) {
+    CHECK(dtype == DTYPE_F32);
+
+    for (size_t k = 0; k < codes->depth; k++)
+        for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
+            ((float *)out)[panel_index(DTYPE_F32, lane, k)] =
+                panel_code_value(codes->encoding, codes->bytes, lane, k);
+}
+
+static void widen_panel(float *out, const uint8_t *panel, size_t depth) {
+    for (size_t k = 0; k < depth; k++)
+        for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
+            out[panel_index(DTYPE_F32, lane, k)] =
+                dtype_load(DTYPE_BF16, panel, panel_index(DTYPE_BF16, lane, k));
 }
 
 static void to_bf16(uint16_t *out, const float *in, size_t count) {
@@ -79,6 +97,8 @@ const Kernels kernels_reference = {
     .multipliers[DTYPE_BF16] = {DTYPE_F32, TILE_ROWS_MAX, multiply_bf16},
     .multipliers[DTYPE_F16] = {DTYPE_F32, TILE_ROWS_MAX, multiply_f16},
     .multipliers[DTYPE_F32] = {DTYPE_F32, TILE_ROWS_MAX, multiply_f32},
+    .expand = expand,
+    .widen_panel = widen_panel,
     .to_bf16 = to_bf16,
     .fp8_to_bf16 = fp8_to_bf16,
     .rms_norm = rms_norm,

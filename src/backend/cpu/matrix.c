@@ -42,16 +42,63 @@ Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec) {
     return matrix;
 }
 
-void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,
-                       uint32_t count, float *out) {
-    (void)kernels;
-    const uint8_t *packed =
-        (uint8_t *)matrix.data + panel * panel_bytes(matrix.dtype, matrix.columns);
+void matrix_read_scales(Tensor matrix, PanelFormat format, const uint8_t *panel, uint32_t depth,
+                        float *scales) {
+    float unit = encoding_fp4_group(matrix.encoding) > 0 ? 1 : FP8_SHRINK;
+    size_t block = matrix.encoding == ENCODING_FP8_BLOCKS ? depth / FP8_BLOCK : 0;
+    const float *stored = (const float *)panel + block * format.scale_lanes;
 
-    for (size_t k = 0; k < count; k++)
+    if (format.codes_offset == 0 || format.scale_lanes == 1) {
+        float scale = format.codes_offset == 0 ? unit : unit * stored[0];
+        for (size_t lane = 0; lane < PANEL_WIDTH; lane++) scales[lane] = scale;
+    } else {
+        for (size_t lane = 0; lane < PANEL_WIDTH; lane++) scales[lane] = unit * stored[lane];
+    }
+}
+
+static void read_plain(const Kernels *kernels, DType dtype, const uint8_t *panel, uint32_t first,
+                       uint32_t count, float *out) {
+    size_t done = dtype == DTYPE_BF16 ? count - count % 2 : 0;
+    kernels->widen_panel(out, panel + panel_bytes(dtype, first), done);
+
+    for (size_t k = done; k < count; k++)
         for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
             out[k * PANEL_WIDTH + lane] =
-                dtype_load(matrix.dtype, packed, panel_index(matrix.dtype, lane, first + k));
+                dtype_load(dtype, panel, panel_index(dtype, lane, first + k));
+}
+
+static void read_quantized(const Kernels *kernels, Tensor matrix, const uint8_t *panel,
+                           uint32_t first, uint32_t count, float *restrict out) {
+    PanelFormat format = matrix_panel_format(matrix);
+    uint32_t end = first + count;
+
+    for (uint32_t start = first - first % SLAB_DEPTH; start < end; start += SLAB_DEPTH) {
+        const uint8_t *bytes =
+            panel + format.codes_offset + panel_code_bytes(matrix.encoding, start);
+        uint32_t depth = min_u32(SLAB_DEPTH, panel_depth(matrix.columns) - start);
+
+        _Alignas(ARENA_ALIGN) float slab[SLAB_DEPTH][PANEL_WIDTH];
+        kernels->expand(slab, DTYPE_F32,
+                        &(Codes){matrix.encoding, bytes, depth,
+                                 bytes + panel_code_bytes(matrix.encoding, depth)});
+
+        float scales[PANEL_WIDTH];
+        matrix_read_scales(matrix, format, panel, start, scales);
+
+        for (size_t k = max_u32(start, first); k < min_u32(start + depth, end); k++)
+            for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
+                out[(k - first) * PANEL_WIDTH + lane] = slab[k - start][lane] * scales[lane];
+    }
+}
+
+void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,
+                       uint32_t count, float *out) {
+    const uint8_t *packed = (uint8_t *)matrix.data + panel * matrix_panel_format(matrix).bytes;
+
+    if (matrix.encoding == ENCODING_PLAIN)
+        read_plain(kernels, matrix.dtype, packed, first, count, out);
+    else
+        read_quantized(kernels, matrix, packed, first, count, out);
 }
 
 Place matrix_place(Tensor matrix, size_t row) {
@@ -73,6 +120,17 @@ typedef struct EmbedJob {
     const uint32_t *tokens;
 } EmbedJob;
 
+static void read_quantized_row(Tensor matrix, Place place, float *out) {
+    PanelFormat format = matrix_panel_format(matrix);
+    const uint8_t *codes = place.panel + format.codes_offset;
+    float scales[PANEL_WIDTH];
+
+    for (uint32_t k = 0; k < matrix.columns; k++) {
+        if (k % SLAB_DEPTH == 0) matrix_read_scales(matrix, format, place.panel, k, scales);
+        out[k] = panel_code_value(matrix.encoding, codes, place.lane, k) * scales[place.lane];
+    }
+}
+
 static void embed_task(const void *context, uint32_t row, uint32_t thread) {
     (void)thread;
     const EmbedJob *job = context;
@@ -81,6 +139,11 @@ static void embed_task(const void *context, uint32_t row, uint32_t thread) {
 
     Place place = matrix_place(job->matrix, job->tokens[row]);
     float *out = row_at(job->out, row);
+
+    if (job->matrix.encoding != ENCODING_PLAIN) {
+        read_quantized_row(job->matrix, place, out);
+        return;
+    }
 
     for (size_t k = 0; k < job->matrix.columns; k++)
         out[k] = dtype_load(dtype, place.panel, panel_index(dtype, place.lane, k));

@@ -28,6 +28,10 @@ typedef struct Place {
 Place matrix_place(Tensor matrix, size_t row);
 PanelFormat matrix_panel_format(Tensor matrix);
 
+/* The PANEL_WIDTH factors for a quantized panel's sums over the slab at `depth`. */
+void matrix_read_scales(Tensor matrix, PanelFormat format, const uint8_t *panel, uint32_t depth,
+                        float *scales);
+
 /* Depths `first` (even) to `first + count` of one panel, scaled, as [count, PANEL_WIDTH] floats. */
 void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,
                        uint32_t count, float *out);

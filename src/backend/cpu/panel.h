@@ -13,6 +13,8 @@
 #define SNUG_BACKEND_CPU_PANEL_H
 
 #include "backend/encoding.h"
+#include "base/fp4.h"
+#include "base/fp8.h"
 
 #define PANEL_WIDTH 16
 
@@ -37,6 +39,12 @@ static inline size_t panel_index(DType dtype, size_t lane, size_t depth) {
 #define FP8_WORD_DEPTHS 2
 #define FP4_WORD_DEPTHS 8
 
+/* Kernels read FP8 weights this much too small, as F16 with the same exponent bits would be. */
+#define FP8_SHRINK 256.0F
+
+/* A quantized product is summed and scaled this many depths at a time. */
+#define SLAB_DEPTH FP8_BLOCK
+
 typedef struct PanelFormat {
     size_t scale_lanes; /* 1 where a panel's outputs share their scales, and else PANEL_WIDTH. */
     size_t codes_offset;
@@ -57,6 +65,18 @@ static inline size_t panel_code_index(Encoding encoding, size_t lane, size_t dep
     size_t word = depth % group / FP4_WORD_DEPTHS * PANEL_WIDTH + lane;
     return panel_code_bytes(encoding, depth - depth % group) + PANEL_WIDTH +
            (word * FP4_WORD_DEPTHS + depth % FP4_WORD_DEPTHS) / 2;
+}
+
+/* One weight as the kernels read it, before the scale of its sum. */
+static inline float panel_code_value(Encoding encoding, const uint8_t *codes, size_t lane,
+                                     size_t depth) {
+    uint8_t byte = codes[panel_code_index(encoding, lane, depth)];
+    size_t group = encoding_fp4_group(encoding);
+    if (group == 0) return fp8_to_float(byte) / FP8_SHRINK;
+
+    uint8_t scale = codes[panel_code_bytes(encoding, depth - depth % group) + lane];
+    return fp4_to_float(depth % 2 ? byte >> 4 : byte) *
+           (encoding == ENCODING_MXFP4 ? e8m0_to_float(scale) : fp8_to_float(scale));
 }
 
 #endif

@@ -1,8 +1,6 @@
 /* Feeds the matrix kernel, for linears and attention alike. */
 #include "backend/cpu/ops.h"
 
-#define CACHE_LINE 64
-
 /* A few rows use weights as fast as memory gives them, and do best fetching just ahead. */
 #define STREAMING_LEAD (1 * KIB)
 
@@ -30,21 +28,75 @@ void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *nex
     }
 }
 
+/* BF16 holds every code exactly. */
 DType matrix_input_dtype(const Kernels *kernels, Tensor matrix) {
-    return kernels->multipliers[matrix.dtype].input;
+    return kernels->multipliers[matrix.encoding == ENCODING_PLAIN ? matrix.dtype : DTYPE_BF16]
+        .input;
+}
+
+/* Many rows repay expanding a slab's codes once, into the cache. */
+static void multiply_expanded(const Kernels *kernels, Encoding encoding, DType dtype, Tile slab) {
+    _Alignas(ARENA_ALIGN) uint8_t expanded[sizeof(float) * SLAB_DEPTH * GROUP_WIDTH];
+    size_t stride = panel_bytes(dtype, slab.depth);
+
+    for (size_t p = 0; p < GROUP_PANELS; p++)
+        kernels->expand(expanded + p * stride, dtype,
+                        &(Codes){encoding, slab.panels + p * slab.panel_stride, slab.depth,
+                                 slab.prefetch + p * slab.panel_stride});
+
+    slab.panels = expanded;
+    slab.panel_stride = stride;
+    multiply_group(&kernels->multipliers[dtype], slab, expanded);
+}
+
+/* Each slab is summed from zero, scaled and added to the output, however many rows there are. */
+static void multiply_quantized(const Kernels *kernels, Tensor matrix, Tile whole,
+                               const uint8_t *next) {
+    PanelFormat format = matrix_panel_format(matrix);
+    DType dtype = matrix_input_dtype(kernels, matrix);
+    size_t slab_bytes = panel_code_bytes(matrix.encoding, SLAB_DEPTH);
+    bool streams = whole.rows <= TILE_STREAMING_ROWS && kernels->multiply_codes;
+
+    float scales[GROUP_WIDTH];
+    Tile slab = whole;
+    slab.panels += format.codes_offset;
+    slab.scales = scales;
+
+    for (uint32_t first = 0; first < whole.depth; first += SLAB_DEPTH) {
+        if (first == 0 || matrix.encoding == ENCODING_FP8_BLOCKS)
+            for (size_t p = 0; p < GROUP_PANELS; p++)
+                matrix_read_scales(matrix, format, whole.panels + p * format.bytes, first,
+                                   scales + p * PANEL_WIDTH);
+
+        slab.depth = min_u32(SLAB_DEPTH, whole.depth - first);
+        slab.input = (const uint8_t *)whole.input + first * dtype_bytes(dtype);
+        slab.prefetch = first + SLAB_DEPTH < whole.depth ? slab.panels + slab_bytes : next;
+
+        if (streams)
+            kernels->multiply_codes(&slab, matrix.encoding);
+        else
+            multiply_expanded(kernels, matrix.encoding, dtype, slab);
+
+        slab.panels += slab_bytes;
+        slab.accumulates = true;
+    }
 }
 
 void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile whole,
                      bool fetches_next) {
-    whole.panel_stride = panel_bytes(matrix.dtype, matrix.columns);
+    whole.panel_stride = matrix_panel_format(matrix).bytes;
     whole.depth = panel_depth(matrix.columns);
 
     size_t group_bytes = GROUP_PANELS * whole.panel_stride;
     whole.panels = (const uint8_t *)matrix.data + group * group_bytes;
 
     bool moves_on = fetches_next && group + 1 < matrix_group_count(matrix);
-    multiply_group(&kernels->multipliers[matrix.dtype], whole,
-                   moves_on ? whole.panels + group_bytes : whole.panels);
+    const uint8_t *next = moves_on ? whole.panels + group_bytes : whole.panels;
+
+    if (matrix.encoding == ENCODING_PLAIN)
+        multiply_group(&kernels->multipliers[matrix.dtype], whole, next);
+    else
+        multiply_quantized(kernels, matrix, whole, next);
 }
 
 void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride, size_t row,

@@ -2,9 +2,8 @@
 #ifndef SNUG_BACKEND_CPU_VECTOR_AVX2_H
 #define SNUG_BACKEND_CPU_VECTOR_AVX2_H
 
-#include <immintrin.h>
-
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/vector/x86.h"
 
 /* Running sums that fit in registers beside a step's operands. */
 #define VEC_SUMS_MAX 6
@@ -44,6 +43,43 @@ static inline __m256 widen_bf16(const __m256i *pairs, bool second) {
 static inline Vec vec_load_bf16(const void *pairs, bool second) {
     const __m256i *words = pairs;
     return (Vec){widen_bf16(words, second), widen_bf16(words + 1, second)};
+}
+
+static inline Vec vec_from_f16(__m256i halves) {
+    return (Vec){_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
+                 _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))};
+}
+
+static inline __m256 widen_e8m0(const uint8_t *bytes) {
+    __m256i exponents = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
+    return _mm256_castsi256_ps(_mm256_slli_epi32(exponents, 23));
+}
+
+static inline Vec vec_load_e8m0(const uint8_t *bytes) {
+    return (Vec){widen_e8m0(bytes), widen_e8m0(bytes + 8)};
+}
+
+/* Twice an E2M1 is a small integer, which is read from the top byte of a word. */
+#define VEC_FP4_GROWTH 0x1p25F
+
+static inline __m256 widen_fp4(const __m256i *words, size_t index) {
+    __m256i doubled = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12));
+
+    /* The compiler shares these steps between the four indexes that have the same ones. */
+    __m256i nibbles = _mm256_loadu_si256(words);
+    if (index % 2) nibbles = _mm256_srli_epi32(nibbles, 4);
+    __m256i bytes = _mm256_shuffle_epi8(doubled, _mm256_and_si256(nibbles, _mm256_set1_epi8(0xF)));
+
+    __m256i top = _mm256_slli_epi32(bytes, 24 - (int)(index / 2 * 8));
+    if (index / 2 > 0) top = _mm256_and_si256(top, _mm256_set1_epi32(~0xFFFFFF));
+    return _mm256_cvtepi32_ps(top);
+}
+
+/* Nibble `index` of 16 words, times VEC_FP4_GROWTH. */
+static inline Vec vec_load_fp4(const void *words, size_t index) {
+    const __m256i *halves = words;
+    return (Vec){widen_fp4(halves, index), widen_fp4(halves + 1, index)};
 }
 
 static inline void vec_store_bf16(uint16_t *out, Vec a) {

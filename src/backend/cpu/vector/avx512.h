@@ -2,9 +2,8 @@
 #ifndef SNUG_BACKEND_CPU_VECTOR_AVX512_H
 #define SNUG_BACKEND_CPU_VECTOR_AVX512_H
 
-#include <immintrin.h>
-
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/vector/x86.h"
 
 #define VEC_SUMS_MAX 16
 #define VEC_TILE_ROWS 8
@@ -26,6 +25,34 @@ static inline void vec_store(float *out, Vec a) {
 
 static inline Vec vec_load_f16(const void *values) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(values));
+}
+
+static inline Vec vec_load_bf16(const void *pairs, bool second) {
+    __m512i words = _mm512_loadu_si512(pairs);
+    if (second) return _mm512_castsi512_ps(_mm512_and_si512(words, _mm512_set1_epi32(~0xFFFF)));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(words, 16));
+}
+
+static inline Vec vec_from_f16(__m256i halves) {
+    return _mm512_cvtph_ps(halves);
+}
+
+static inline Vec vec_load_e8m0(const uint8_t *bytes) {
+    __m512i exponents = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)bytes));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(exponents, 23));
+}
+
+#define VEC_FP4_GROWTH 1.0F
+
+static inline Vec vec_load_fp4(const void *words, size_t index) {
+    __m512i nibbles = _mm512_srli_epi32(_mm512_loadu_si512(words), (unsigned)index * 4);
+    return _mm512_permutexvar_ps(nibbles, vec_load(fp4_values));
+}
+
+/* 16 BF16 pairs, from floats that BF16 holds exactly. */
+static inline Vec vec_pair_bf16(Vec first, Vec second) {
+    __m512i low = _mm512_srli_epi32(_mm512_castps_si512(first), 16);
+    return _mm512_castsi512_ps(_mm512_or_si512(low, _mm512_castps_si512(second)));
 }
 
 static inline void vec_store_bf16(uint16_t *out, Vec a) {

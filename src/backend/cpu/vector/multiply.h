@@ -5,6 +5,7 @@
 
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define ROLLED _Pragma("GCC unroll 1")
 
 #ifdef VEC_MULTIPLIES_BF16
 #define BF16_INPUT DTYPE_BF16
@@ -22,9 +23,7 @@ typedef struct Block {
 typedef Vec Sums[VEC_TILE_ROWS][GROUP_PANELS];
 
 SPECIALISED Vec load_weights(DType dtype, const uint8_t *pair, size_t half) {
-#ifndef VEC_MULTIPLIES_BF16
     if (dtype == DTYPE_BF16) return vec_load_bf16(pair, half == 1);
-#endif
     if (dtype == DTYPE_F16) return vec_load_f16((const uint16_t *)pair + half * PANEL_WIDTH);
     return vec_load((const float *)pair + half * PANEL_WIDTH);
 }
@@ -66,15 +65,32 @@ SPECIALISED void fetch(const uint8_t *line, Block block) {
         __builtin_prefetch(line, 0, 2);
 }
 
+SPECIALISED void clear_sums(Sums sums, Block block) {
+    UNROLLED for (size_t row = 0; row < block.rows; row++) {
+        UNROLLED for (size_t p = 0; p < block.panels; p++) sums[row][p] = vec_of(0);
+    }
+}
+
+SPECIALISED void store_sums(const Tile *tile, Block block, size_t first_panel, Sums sums) {
+    UNROLLED for (size_t row = 0; row < block.rows; row++) {
+        UNROLLED for (size_t p = 0; p < block.panels; p++) {
+            size_t column = (first_panel + p) * PANEL_WIDTH;
+            float *out = tile->output + row * tile->output_stride + column;
+
+            Vec sum = sums[row][p];
+            if (tile->scales) sum = vec_mul(sum, vec_load(tile->scales + column));
+            vec_store(out, tile->accumulates ? vec_add(vec_load(out), sum) : sum);
+        }
+    }
+}
+
 SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_panel) {
     const Tile tile = *shared;
     const uint8_t *pair = tile.panels + first_panel * tile.panel_stride;
     const uint8_t *prefetch = tile.prefetch + first_panel * tile.panel_stride;
 
     Sums sums;
-    UNROLLED for (size_t row = 0; row < block.rows; row++) {
-        UNROLLED for (size_t p = 0; p < block.panels; p++) sums[row][p] = vec_of(0);
-    }
+    clear_sums(sums, block);
 
     for (size_t k = 0; k < tile.depth; k += 2) {
         UNROLLED for (size_t p = 0; p < block.panels; p++)
@@ -85,12 +101,7 @@ SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_pa
         prefetch += tile.prefetch_step;
     }
 
-    UNROLLED for (size_t row = 0; row < block.rows; row++) {
-        UNROLLED for (size_t p = 0; p < block.panels; p++) {
-            float *out = tile.output + row * tile.output_stride + (first_panel + p) * PANEL_WIDTH;
-            vec_store(out, tile.accumulates ? vec_add(vec_load(out), sums[row][p]) : sums[row][p]);
-        }
-    }
+    store_sums(&tile, block, first_panel, sums);
 }
 
 SPECIALISED void multiply_rows(const Tile *tile, DType dtype, size_t rows) {

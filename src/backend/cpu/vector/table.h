@@ -3,6 +3,7 @@
 #ifndef SNUG_BACKEND_CPU_VECTOR_TABLE_H
 #define SNUG_BACKEND_CPU_VECTOR_TABLE_H
 
+#include "backend/cpu/vector/codes.h"
 #include "backend/cpu/vector/multiply.h"
 #include "backend/cpu/vector/rowwise.h"
 
@@ -12,6 +13,9 @@
     .multipliers[DTYPE_BF16] = {BF16_INPUT, VEC_TILE_ROWS, multiply_bf16},     \
     .multipliers[DTYPE_F16] = {DTYPE_F32, VEC_TILE_ROWS, multiply_f16},        \
     .multipliers[DTYPE_F32] = {DTYPE_F32, VEC_TILE_ROWS, multiply_f32},        \
+    .expand = expand,                                                          \
+    .multiply_codes = multiply_codes,                                          \
+    .widen_panel = widen_panel,                                                \
     .to_bf16 = to_bf16,                                                        \
     .fp8_to_bf16 = fp8_to_bf16,                                                \
     .rms_norm = rms_norm,                                                      \
