@@ -1,5 +1,5 @@
 /* Stands in for the compiler's header, so that the AVX-512 kernels are tested on any x86 CPU.
- * SIMDe has nearly all of the instructions; the two conversions below follow Intel's manual. */
+ * SIMDe has nearly all of the instructions; the conversions below follow Intel's manual. */
 #ifndef SNUG_TESTS_EMULATION_IMMINTRIN_H
 #define SNUG_TESTS_EMULATION_IMMINTRIN_H
 
@@ -21,6 +21,14 @@ static inline __m512 _mm512_cvtph_ps(__m256i halves) {
     for (size_t i = 0; i < 16; i++) values[i] = dtype_load(DTYPE_F16, &halves, i);
     return _mm512_loadu_ps(values);
 }
+
+#ifndef _mm512_cvtepu8_epi32
+static inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) {
+    uint32_t words[16];
+    for (size_t i = 0; i < 16; i++) words[i] = ((const uint8_t *)&bytes)[i];
+    return _mm512_loadu_si512(words);
+}
+#endif
 
 static inline __m256i _mm512_cvtneps_pbh(__m512 floats) {
     float values[16];
