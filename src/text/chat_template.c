@@ -105,8 +105,13 @@ static bool compile(ChatTemplate *template, const char *path, Text source, Arena
 
 static bool load_jinja(ChatTemplate *template, const char *path, Arena *workspace, Error *err) {
     Text source;
-    return file_read(path, TEMPLATE_FILE_BYTES_MAX, workspace, &source, err) &&
-           compile(template, path, source, workspace, &template->usual, err);
+    if (!file_read(path, TEMPLATE_FILE_BYTES_MAX, workspace, &source, err)) return false;
+
+    /* Any text is a valid template, so this one would become every prompt. */
+    if (text_starts_with(source, text_of("version https://git-lfs")))
+        return fail(err, "%s is a Git LFS pointer; run git lfs pull", path);
+
+    return compile(template, path, source, workspace, &template->usual, err);
 }
 
 /* Templates by name are a list of {"name", "template"}, or in older files an object. */

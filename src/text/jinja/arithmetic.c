@@ -141,6 +141,8 @@ static Value repeat(Render *render, Value sequence, int64_t times) {
 }
 
 Value value_calculate(Render *render, Operator op, Value left, Value right) {
+    render_spend(render, 4);
+
     if (op == OPERATOR_CONCATENATE) {
         Value head = value_to_string(render, left);
         return string_concatenate(render, head, value_to_string(render, right));

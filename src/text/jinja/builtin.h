@@ -29,10 +29,10 @@ struct Builtin {
     Value (*run)(const Call *call); /* NULL for one that Python has and snug does not. */
     int variant;                    /* Tells apart the names that share a `run`. */
 
-    const char *parameters[BUILTIN_PARAMETERS_MAX];
-    uint8_t required;
-    bool variadic;
     bool mutates; /* The sandbox hides such a method. */
+    bool variadic;
+    uint8_t required;
+    const char *parameters[BUILTIN_PARAMETERS_MAX];
 };
 
 typedef struct BuiltinTable {

@@ -51,6 +51,7 @@ Value dict_get(Render *render, Value dict, Value key);
 Value dict_view(Render *render, Value dict, ValueKind kind);
 
 bool value_is_hashable(Value value);
+void value_expect_hashable(Render *render, Value value);
 
 static inline Value dict_key_at(Value dict, size_t index) {
     return dict.items[2 * index];

@@ -66,7 +66,7 @@ bool value_is_same(Value left, Value right) {
 }
 
 bool value_equals(Render *render, Value left, Value right) {
-    render_spend(render, 1);
+    render_spend(render, 2);
 
     if (value_is_number(left) && value_is_number(right))
         return order_numbers(left, right) == ORDER_EQUAL;
@@ -126,6 +126,8 @@ static bool contains(Render *render, Value container, Value wanted) {
         Text needle = value_expect_string(render, wanted);
         return string_search(render, value_text(container), needle, SIDE_LEFT) != NOT_FOUND;
     }
+
+    if (container.kind == VALUE_KEYS) value_expect_hashable(render, wanted);
 
     Iterator iterator = iterator_over(render, container);
     for (Value item; iterator_next(render, &iterator, &item);)

@@ -8,6 +8,7 @@
 
 #define PAIR_BYTES (2 * sizeof(Value))
 #define UNINDEXED_PAIRS_MAX 8
+#define STEPS_PER_HASH 16
 
 bool value_is_hashable(Value value) {
     return value.kind != VALUE_LIST && value.kind != VALUE_DICT && value.kind != VALUE_KEYS &&
@@ -17,6 +18,7 @@ bool value_is_hashable(Value value) {
 /* Equal values have equal hashes, so 1, 1.0 and true share one. */
 static uint64_t hash_value(Render *render, Value value) {
     if (!value_is_hashable(value)) render_fail(render, "unhashable type: '%s'", value_type(value));
+    render_spend(render, STEPS_PER_HASH);
 
     if (value.kind == VALUE_STRING) {
         render_spend_scan(render, value.length);
@@ -34,9 +36,12 @@ static uint64_t hash_value(Render *render, Value value) {
     render_descend(render);
     for (size_t i = 0; i < value.length; i++)
         hash = hash_mix(hash ^ hash_value(render, value.items[i]));
-    render_spend(render, 2 * (size_t)value.length);
     render_ascend(render);
     return hash;
+}
+
+void value_expect_hashable(Render *render, Value value) {
+    hash_value(render, value);
 }
 
 /* Twice as many slots as the block has room for pairs. Each holds a pair's number plus one. */
@@ -72,7 +77,7 @@ static Value *find_value(Render *render, Value dict, Value key) {
     }
     if (key.kind == VALUE_STRING) return find_string(render, dict, value_text(key));
 
-    hash_value(render, key); /* Raises for what cannot be a key. */
+    value_expect_hashable(render, key);
     for (size_t i = 0; i < dict.length; i++)
         if (value_equals(render, dict_key_at(dict, i), key)) return &dict.items[2 * i + 1];
     return NULL;
@@ -100,6 +105,8 @@ Value dict_with_room(Render *render, size_t count) {
 }
 
 static void add_pair(Render *render, Value *dict, Value key, Value value) {
+    CHECK(dict->owner);
+    render_spend(render, 4);
     if (dict->owner->index) *find_slot(render, *dict, key) = dict->length + 1;
 
     Value *pair = &dict->items[2 * (size_t)dict->length];
@@ -116,7 +123,9 @@ void dict_put(Render *render, Value *dict, Value key, Value value) {
         return;
     }
 
-    if (!dict->owner || dict->owner->used == block_capacity(dict->owner)) {
+    if (!dict->owner) {
+        *dict = dict_with_room(render, 1);
+    } else if (dict->owner->used == block_capacity(dict->owner)) {
         Value larger = dict_with_room(render, (size_t)dict->length + 1);
         for (size_t i = 0; i < dict->length; i++)
             add_pair(render, &larger, dict_key_at(*dict, i), dict_value_at(*dict, i));

@@ -76,7 +76,7 @@ static Value function_raise_exception(const Call *call) {
 /* After the percent sign. */
 static void output_time_field(Render *render, Text *rest, const struct tm *date, long nanoseconds) {
     char flag = format_take(rest, "-_0^");
-    char letter = format_take(rest, "aAbBcCdDefFgGhHIjklmMnpPrRsStTuUVwWxXyYzZ%");
+    char letter = format_take(rest, "aAbBcCdDefFgGhHIjklmMnpPrRStTuUVwWxXyYzZ%");
     if (!letter)
         render_fail(render, "the time format '%%%.*s' is not supported",
                     rest->length > 0 ? (int)utf8_decode(*rest).length : 0, rest->data);

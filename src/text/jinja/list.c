@@ -9,6 +9,7 @@ Value list_with_room(Render *render, size_t count) {
 }
 
 static void push_items(Render *render, Value *list, const Value *items, size_t count) {
+    CHECK(list->owner);
     render_spend(render, count);
 
     for (size_t i = 0; i < count; i++) list->items[list->length++] = value_retain(items[i]);
@@ -17,6 +18,7 @@ static void push_items(Render *render, Value *list, const Value *items, size_t c
 
 static void append_items(Render *render, Value *list, const Value *items, size_t count) {
     if (count == 0) return;
+    render_spend(render, 2);
 
     if (!list->owner ||
         !block_can_extend(list->owner, list->items + list->length, count * sizeof(Value))) {

@@ -27,10 +27,12 @@ static bool passes_condition(Render *render, Loop *loop, Value item) {
     Scope scope;
     size_t mark = render->heap.temporary_count;
 
+    render_descend(render);
     scope_enter(render, &scope, loop->scope);
     scope_assign(render, loop->node->left, item);
     bool passes = evaluate_truth(render, loop->node->condition);
     scope_leave(render);
+    render_ascend(render);
 
     heap_release_temporaries(render, mark);
     return passes;

@@ -12,7 +12,7 @@
 
 /* A step is about the work of one node of the tree. Input earns more, so that any size of it can
  * be passed over some dozens of times. */
-#define RENDER_STEPS 120000000
+#define RENDER_STEPS 100000000
 #define RENDER_STEPS_PER_INPUT_BYTE 16
 
 typedef struct Binding Binding;

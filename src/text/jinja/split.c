@@ -91,6 +91,8 @@ Value method_partition(const Call *call) {
         string_part(call->self, (Text){before.data + before.length, found ? separator.length : 0}),
         string_part(call->self, side == SIDE_LEFT ? rest : piece),
     };
+    if (found && call->self.trait != TRAIT_SAFE) parts[1] = call->args[0];
+
     return value_as(VALUE_TUPLE, list_of(render, parts, COUNT(parts)));
 }
 

@@ -73,7 +73,7 @@ size_t string_search(Render *render, Text text, Text needle, Side side) {
 
     /* At worst, memmem compares a short needle in full at every byte. */
     size_t passed = min_size(offset, text.length) + needle.length;
-    render_spend(render, 4 + (needle.length < 32 ? passed / 2 : 2 * passed));
+    render_spend(render, 4 + (needle.length < 32 ? passed : 2 * passed));
     return offset;
 }
 
