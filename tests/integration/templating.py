@@ -95,6 +95,7 @@ class Renderer:
         return self.send(json.dumps({"files": files, "messages": messages} | request))
 
     def render(self, source, **request):
+        self.template.unlink(missing_ok=True)  # Overwriting would wait for the disk.
         self.template.write_bytes(source.encode())
         files = {"jinja": self.template, "tokenizer_config": self.config}
         return self.load_and_render(files, **request)

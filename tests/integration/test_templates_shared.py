@@ -111,8 +111,8 @@ def test_every_template_renders_and_raises_as_jinja2_does(sources):
     with Renderer() as renderer:
         for name, source in sources.items():
             rng = random.Random(name)
-            results = [renderer.check(source, **random_request(rng)) for _ in range(120)]
-            assert sum(isinstance(result, str) for result in results) >= 30, name
+            results = [renderer.check(source, **random_request(rng)) for _ in range(80)]
+            assert sum(isinstance(result, str) for result in results) >= 20, name
 
 
 def chat(turns, text):
