@@ -29,6 +29,7 @@ def renderer():
         yield running
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_case(renderer, case):
     result = renderer.check(case.removeprefix("! ").replace("¶", "\n"), variables=VARIABLES)

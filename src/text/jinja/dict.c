@@ -116,6 +116,15 @@ static void add_pair(Render *render, Value *dict, Value key, Value value) {
     dict->owner->used += PAIR_BYTES;
 }
 
+static Value with_more_room(Render *render, Value dict) {
+    CHECK(dict.items || dict.length == 0);
+    Value larger = dict_with_room(render, (size_t)dict.length + 1);
+
+    for (size_t i = 0; i < dict.length; i++)
+        add_pair(render, &larger, dict_key_at(dict, i), dict_value_at(dict, i));
+    return larger;
+}
+
 void dict_put(Render *render, Value *dict, Value key, Value value) {
     Value *found = find_value(render, *dict, key);
     if (found) {
@@ -123,14 +132,8 @@ void dict_put(Render *render, Value *dict, Value key, Value value) {
         return;
     }
 
-    if (!dict->owner) {
-        *dict = dict_with_room(render, 1);
-    } else if (dict->owner->used == block_capacity(dict->owner)) {
-        Value larger = dict_with_room(render, (size_t)dict->length + 1);
-        for (size_t i = 0; i < dict->length; i++)
-            add_pair(render, &larger, dict_key_at(*dict, i), dict_value_at(*dict, i));
-        *dict = larger;
-    }
+    if (!dict->owner || dict->owner->used == block_capacity(dict->owner))
+        *dict = with_more_room(render, *dict);
     add_pair(render, dict, key, value);
 }
 

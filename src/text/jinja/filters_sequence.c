@@ -106,7 +106,12 @@ static Value map_filter(const Call *call, Value item) {
     const Builtin *filter = render_find_filter(call->render, name);
     if (!filter)
         render_fail(call->render, "the filter '%.*s' is not supported", QUOTED(value_text(name)));
-    return builtin_call(call->render, filter, item, arguments);
+
+    /* The filter may be `map` again, and that cycle takes the stack of two levels. */
+    render_descend(call->render);
+    Value mapped = builtin_call(call->render, filter, item, arguments);
+    render_ascend(call->render);
+    return mapped;
 }
 
 /* These filters take anything false, such as none, for an empty sequence. */
