@@ -4,6 +4,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+from tiny_formats import write_quantized
 from tiny_models import Config, Weights, Writer, family, write_model
 
 Shapes = dict[str, tuple[int, ...]]
@@ -47,14 +48,6 @@ CONFIGS: dict[str, Config] = {
             "original_max_position_embeddings": 256,
         },
     ),
-    "deepseek-plain-queries": deepseek(
-        q_lora_rank=None,
-        rope_interleave=False,
-        attention_bias=True,
-        n_shared_experts=2,
-        norm_topk_prob=False,
-        routed_scaling_factor=0.8,
-    ),
     "glm": family(
         "glm_moe_dsa",
         "GlmMoeDsaForCausalLM",
@@ -70,6 +63,19 @@ CONFIGS: dict[str, Config] = {
         mlp_layer_types=["dense", "sparse", "sparse", "sparse"],
     ),
 }
+
+# The expansion has partial blocks both ways, and heads that start inside its panels.
+FOR_FP8 = deepseek(
+    num_hidden_layers=2,
+    q_lora_rank=None,
+    kv_lora_rank=137,
+    rope_interleave=False,
+    attention_bias=True,
+    n_shared_experts=2,
+    norm_topk_prob=False,
+    routed_scaling_factor=0.8,
+)
+FOR_NVFP4 = deepseek(num_hidden_layers=2, kv_lora_rank=48, attention_bias=True)
 
 
 def attention_shapes(config: Config, layer: int) -> Shapes:
@@ -154,7 +160,7 @@ def steady_the_routing(weights: Weights, count: int) -> None:
 
 def soften_attention(weights: Weights) -> None:
     """Rounding will swap positions at the edge of an indexer's choice. With flat and faint
-    attention, one swap moves the logits no more than rounding does, and a wrong choice still shows."""
+    attention, a swap moves the logits no more than rounding does, and a wrong choice shows."""
     for name, values in weights.items():
         if "q_b_proj" in name:
             values *= 0.3
@@ -184,4 +190,13 @@ def writer(config: Config) -> Writer:
     return lambda folder, _: write_model(folder, config, random_weights(config))
 
 
-MODELS = {name: writer(config) for name, config in CONFIGS.items()}
+def quantized_writer(config: Config, form: str, chosen: str | None = None) -> Writer:
+    return lambda folder, for_reference: write_quantized(
+        folder, for_reference, config, random_weights(config), form, chosen
+    )
+
+
+MODELS = {name: writer(config) for name, config in CONFIGS.items()} | {
+    "deepseek-block-fp8": quantized_writer(FOR_FP8, "block"),
+    "deepseek-nvfp4": quantized_writer(FOR_NVFP4, "nvfp4", "kv_b_proj"),
+}
