@@ -22,7 +22,8 @@ ifdef MODEL
 	@exec $(BUILD)/snug serve "$(MODEL)" $(ARGS)
 else
 	@model=$(DEFAULT_MODEL); \
-	if ! $(BUILD)/snug pull $$model >/dev/null; then \
+	$(BUILD)/snug plan $$model >/dev/null; \
+	if [ $$? = 1 ]; then \
 		echo "$$model cannot be downloaded, so serving $(FALLBACK_MODEL)" >&2; \
 		model=$(FALLBACK_MODEL); \
 	fi; \

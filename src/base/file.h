@@ -14,6 +14,13 @@ bool path_format(Path *path, Error *err, const char *format, ...) PRINTF_LIKE(3)
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
 
+#define LFS_POINTER_START "version https://git-lfs"
+
+/* Whether a file that starts so is what a clone without Git LFS leaves in place of a large one. */
+static inline bool file_is_lfs_pointer(Text start) {
+    return text_starts_with(start, text_of(LFS_POINTER_START));
+}
+
 /* Exactly `bytes` from `offset`. `path` is for the message. */
 bool file_read_at(int descriptor, const char *path, uint64_t offset, size_t bytes, void *out,
                   Error *err);

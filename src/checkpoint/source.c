@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LFS_POINTER_START "version https://git-lfs"
-
 bool source_name_is_safe(const char *name) {
     for (const char *c = name; *c; c++)
         if ((unsigned char)*c < ' ' || *c == '\\') return false;
@@ -24,7 +22,7 @@ bool source_name_is_safe(const char *name) {
 
 bool source_deliver(const Source *source, const HeadReader *reader, const FileHead *head,
                     Error *err) {
-    if (text_starts_with(head->bytes, text_of(LFS_POINTER_START)))
+    if (file_is_lfs_pointer(head->bytes))
         return fail(err,
                     "%s/%s is a Git LFS pointer, not the file itself; run 'git lfs pull' in "
                     "the repository's clone",

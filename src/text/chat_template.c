@@ -108,7 +108,7 @@ static bool load_jinja(ChatTemplate *template, const char *path, Arena *workspac
     if (!file_read(path, TEMPLATE_FILE_BYTES_MAX, workspace, &source, err)) return false;
 
     /* Any text is a valid template, so this one would become every prompt. */
-    if (text_starts_with(source, text_of("version https://git-lfs")))
+    if (file_is_lfs_pointer(source))
         return fail(err, "%s is a Git LFS pointer; run git lfs pull", path);
 
     return compile(template, path, source, workspace, &template->usual, err);

@@ -161,3 +161,13 @@ def test_a_model_without_a_template_says_how_to_give_one(tmp_path):
         error = error_of(server.http.post(CHAT, json={"messages": HELLO}))
         assert "--chat-template" in error["message"]
         assert server.complete("H")["choices"][0]["text"] == "IJ"
+
+
+@pytest.mark.parametrize("name", ["reasoning_content", "thinking", "reasoning"])
+def test_past_reasoning_reaches_the_template_under_the_names_it_reads(tiny, name, tmp_path):
+    template = tmp_path / "reasoning.jinja"
+    template.write_text("{{ messages[0].reasoning_content }}|{{ messages[0].thinking }}")
+
+    with Server(tiny(), "--chat-template", template) as server:
+        answer = server.post("/tokenize", messages=[{"role": "assistant", name: "hm"}])
+    assert bytes(answer["tokens"]) == b"hm|hm"

@@ -100,11 +100,23 @@ static bool check_functions(const json_t *list, const char *name, Error *err) {
     return true;
 }
 
+/* Clients and templates each use one of three names for past reasoning. */
+static void prepare_reasoning(json_t *message) {
+    json_t *reasoning = json_member(message, "reasoning_content");
+    if (!reasoning) reasoning = json_member(message, "thinking");
+    if (!reasoning) reasoning = json_member(message, "reasoning");
+    if (!reasoning) return;
+
+    json_object_set(message, "reasoning_content", reasoning);
+    if (!json_member(message, "thinking")) json_object_set(message, "thinking", reasoning);
+}
+
 static bool prepare_message(const Call *call, json_t *message, Error *err) {
     if (!json_is_object(message))
         return fail(err, "a message must be an object, not %s", json_kind(message));
 
     drop_nulls(message);
+    prepare_reasoning(message);
     if (!prepare_role(message, err) || !prepare_content(call, message, err)) return false;
 
     const json_t *tool_calls = json_member(message, "tool_calls");

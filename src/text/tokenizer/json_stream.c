@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/utf8.h"
 
 #define END (-1)
@@ -70,7 +71,7 @@ static bool check_beginning(JsonStream *stream, Error *err) {
     refill(stream);
     Text start = {stream->window, stream->window_length};
 
-    if (text_starts_with(start, text_of("version https://git-lfs")))
+    if (file_is_lfs_pointer(start))
         return fail(err, "this is a Git LFS pointer, not the file itself; run `git lfs pull` in "
                          "its folder");
     if (text_starts_with(start, text_of("\xFF\xFE")) ||
