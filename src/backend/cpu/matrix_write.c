@@ -104,25 +104,33 @@ void cpu_write_columns(Backend *backend, Tensor matrix, uint32_t first, uint32_t
 
 static void pack_fp8(uint8_t *codes, size_t lane, const uint8_t *row, size_t columns) {
     for (size_t k = 0; k + 1 < columns; k += FP8_WORD_DEPTHS)
-        memcpy(codes + panel_code_index(ENCODING_FP8_ROWS, lane, k), row + k, FP8_WORD_DEPTHS);
+        memcpy(codes + panel_word_offset(ENCODING_FP8_ROWS, lane, k), row + k, FP8_WORD_DEPTHS);
 
     if (columns % 2 == 0) return;
-    codes[panel_code_index(ENCODING_FP8_ROWS, lane, columns - 1)] = row[columns - 1];
-    codes[panel_code_index(ENCODING_FP8_ROWS, lane, columns)] = 0;
+    uint8_t last[FP8_WORD_DEPTHS] = {row[columns - 1], 0};
+    memcpy(codes + panel_word_offset(ENCODING_FP8_ROWS, lane, columns - 1), last, sizeof last);
+}
+
+/* From nibbles in order to the order of fp4_word_shift: swaps the middle bytes, and then the middle
+ * nibbles of each half. */
+static uint32_t shuffle_nibbles(uint32_t word) {
+    word = (word & 0xFF0000FF) | (word << 8 & 0x00FF0000) | (word >> 8 & 0x0000FF00);
+    return (word & 0xF00FF00F) | (word << 4 & 0x0F000F00) | (word >> 4 & 0x00F000F0);
 }
 
 static void pack_fp4(uint8_t *codes, size_t lane, const uint8_t *row, const uint8_t *scales,
                      size_t group_count, size_t group) {
-    const size_t word_bytes = FP4_WORD_DEPTHS / 2;
-
     for (size_t i = 0; i < group_count; i++) {
         codes[lane] = scales[i];
         codes += PANEL_WIDTH;
 
         for (size_t k = 0; k < group; k += FP4_WORD_DEPTHS) {
-            memcpy(codes + lane * word_bytes, row, word_bytes);
-            codes += PANEL_WIDTH * word_bytes;
-            row += word_bytes;
+            uint32_t word;
+            memcpy(&word, row, sizeof word);
+            ((uint32_t *)codes)[lane] = shuffle_nibbles(word);
+
+            codes += PANEL_WIDTH * sizeof word;
+            row += sizeof word;
         }
     }
 }

@@ -8,7 +8,7 @@
  *
  * A quantized panel starts with the floats that scale its sums, and then has its codes. FP8 keeps
  * two depths of an output in 16 bits. FP4 comes in groups: a scale byte for each output, and then
- * eight depths of an output in each 32-bit word. */
+ * eight depths of an output in each 32-bit word, the first four in the low nibbles. */
 #ifndef SNUG_BACKEND_CPU_PANEL_H
 #define SNUG_BACKEND_CPU_PANEL_H
 
@@ -57,25 +57,31 @@ static inline size_t panel_code_bytes(Encoding encoding, size_t depth) {
     return PANEL_WIDTH * (group > 0 ? depth / 2 + depth / group : depth);
 }
 
-/* Where a weight's byte lies among a panel's codes. */
-static inline size_t panel_code_index(Encoding encoding, size_t lane, size_t depth) {
+/* Where the word that holds a weight lies among a panel's codes. */
+static inline size_t panel_word_offset(Encoding encoding, size_t lane, size_t depth) {
     size_t group = encoding_fp4_group(encoding);
-    if (group == 0) return (depth / 2 * PANEL_WIDTH + lane) * 2 + depth % 2;
+    if (group == 0) return (depth / FP8_WORD_DEPTHS * PANEL_WIDTH + lane) * sizeof(uint16_t);
 
     size_t word = depth % group / FP4_WORD_DEPTHS * PANEL_WIDTH + lane;
     return panel_code_bytes(encoding, depth - depth % group) + PANEL_WIDTH +
-           (word * FP4_WORD_DEPTHS + depth % FP4_WORD_DEPTHS) / 2;
+           word * sizeof(uint32_t);
+}
+
+/* The lowest bit of a depth's nibble. */
+static inline unsigned fp4_word_shift(size_t depth) {
+    return (unsigned)(depth % 4 * 8 + depth / 4 % 2 * 4);
 }
 
 /* One weight as the kernels read it, before the scale of its sum. */
 static inline float panel_code_value(Encoding encoding, const uint8_t *codes, size_t lane,
                                      size_t depth) {
-    uint8_t byte = codes[panel_code_index(encoding, lane, depth)];
+    const uint8_t *word = codes + panel_word_offset(encoding, lane, depth);
     size_t group = encoding_fp4_group(encoding);
-    if (group == 0) return fp8_to_float(byte) / FP8_SHRINK;
+    if (group == 0) return fp8_to_float(word[depth % FP8_WORD_DEPTHS]) / FP8_SHRINK;
 
+    unsigned shift = fp4_word_shift(depth);
     uint8_t scale = codes[panel_code_bytes(encoding, depth - depth % group) + lane];
-    return fp4_to_float(depth % 2 ? byte >> 4 : byte) *
+    return fp4_to_float(word[shift / 8] >> shift % 8) *
            (encoding == ENCODING_MXFP4 ? e8m0_to_float(scale) : fp8_to_float(scale));
 }
 

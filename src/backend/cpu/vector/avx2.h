@@ -45,9 +45,11 @@ static inline Vec vec_load_bf16(const void *pairs, bool second) {
     return (Vec){widen_bf16(words, second), widen_bf16(words + 1, second)};
 }
 
+/* By way of the stack, as Zen converts from memory four times as fast as from a register's halves.
+ */
 static inline Vec vec_from_f16(__m256i halves) {
-    return (Vec){_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
-                 _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))};
+    __asm__("" : "+m"(halves));
+    return vec_load_f16(&halves);
 }
 
 static inline __m256 widen_e8m0(const uint8_t *bytes) {
@@ -68,15 +70,17 @@ static inline __m256 widen_fp4(const __m256i *words, size_t index) {
 
     /* The compiler shares these steps between the four indexes that have the same ones. */
     __m256i nibbles = _mm256_loadu_si256(words);
-    if (index % 2) nibbles = _mm256_srli_epi32(nibbles, 4);
+    if (index / 4) nibbles = _mm256_srli_epi32(nibbles, 4);
     __m256i bytes = _mm256_shuffle_epi8(doubled, _mm256_and_si256(nibbles, _mm256_set1_epi8(0xF)));
 
-    __m256i top = _mm256_slli_epi32(bytes, 24 - (int)(index / 2 * 8));
-    if (index / 2 > 0) top = _mm256_and_si256(top, _mm256_set1_epi32(~0xFFFFFF));
-    return _mm256_cvtepi32_ps(top);
+    /* A choice with its high bit set gives zero. */
+    int top = (int)(index % 4) << 24 | 0x808080;
+    __m256i choices = _mm256_broadcastsi128_si256(
+        _mm_setr_epi32(top, top + (4 << 24), top + (8 << 24), top + (12 << 24)));
+    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, choices));
 }
 
-/* Nibble `index` of 16 words, times VEC_FP4_GROWTH. */
+/* Depth `index` of 16 words, times VEC_FP4_GROWTH. */
 static inline Vec vec_load_fp4(const void *words, size_t index) {
     const __m256i *halves = words;
     return (Vec){widen_fp4(halves, index), widen_fp4(halves + 1, index)};

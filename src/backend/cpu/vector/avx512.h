@@ -45,7 +45,7 @@ static inline Vec vec_load_e8m0(const uint8_t *bytes) {
 #define VEC_FP4_GROWTH 1.0F
 
 static inline Vec vec_load_fp4(const void *words, size_t index) {
-    __m512i nibbles = _mm512_srli_epi32(_mm512_loadu_si512(words), (unsigned)index * 4);
+    __m512i nibbles = _mm512_srli_epi32(_mm512_loadu_si512(words), fp4_word_shift(index));
     return _mm512_permutexvar_ps(nibbles, vec_load(fp4_values));
 }
 

@@ -51,7 +51,7 @@ SPECIALISED void expand_as(float *restrict out, DType dtype, Encoding encoding, 
         fetch_run(encoding, codes.prefetch + at);
 
         for (size_t first = 0; first < run_depth(encoding); first += word_depth(encoding)) {
-            const uint8_t *word = codes.bytes + at + panel_code_index(encoding, 0, first);
+            const uint8_t *word = codes.bytes + at + panel_word_offset(encoding, 0, first);
 
             /* All loads come first, as a store could change the word for all the compiler knows. */
             Vec weights[FP4_WORD_DEPTHS];
@@ -85,26 +85,31 @@ static void expand(void *out, DType dtype, const Codes *codes) {
     expand_to(out, DTYPE_F32, codes);
 }
 
-/* Adds depths k and k + 1 to one sum, in the way that add_pair does. */
-SPECIALISED Vec add_weights(Vec sum, const void *input, size_t k, Vec first, Vec second) {
 #ifdef VEC_MULTIPLIES_BF16
-    Vec pairs = vec_pair_bf16(first, second);
-    return vec_dot_bf16((const uint16_t *)input + k, &pairs, sum);
+#define STEP_DEPTHS 2
 #else
-    const float *values = (const float *)input + k;
-    return vec_fma(vec_of(values[1]), second, vec_fma(vec_of(values[0]), first, sum));
+#define STEP_DEPTHS 1
 #endif
-}
 
-/* Adds the word of panel `p` that starts at depth k. */
-SPECIALISED void add_word(Sums sums, const Tile *tile, Block block, Encoding encoding, size_t p,
-                          const uint8_t *word, size_t k, Vec scales) {
-    UNROLLED for (size_t i = 0; i < word_depth(encoding); i += 2) {
-        Vec first = load_codes(encoding, word, i, scales);
-        Vec second = load_codes(encoding, word, i + 1, scales);
+/* Adds STEP_DEPTHS from `index` on, of each panel's word, in the way that add_pair does. */
+SPECIALISED void add_step(Sums sums, const Tile *tile, Block block, Encoding encoding,
+                          const uint8_t *words, const Vec *scales, size_t k, size_t index) {
+    UNROLLED for (size_t p = 0; p < block.panels; p++) {
+        const uint8_t *word = words + p * tile->panel_stride;
+        Vec weights = load_codes(encoding, word, index, scales[p]);
 
-        UNROLLED for (size_t row = 0; row < block.rows; row++) sums[row][p] =
-            add_weights(sums[row][p], tile->input, row * tile->input_stride + k + i, first, second);
+#ifdef VEC_MULTIPLIES_BF16
+        weights = vec_pair_bf16(weights, load_codes(encoding, word, index + 1, scales[p]));
+#endif
+
+        UNROLLED for (size_t row = 0; row < block.rows; row++) {
+            size_t at = row * tile->input_stride + k + index;
+#ifdef VEC_MULTIPLIES_BF16
+            sums[row][p] = vec_dot_bf16((const uint16_t *)tile->input + at, &weights, sums[row][p]);
+#else
+            sums[row][p] = vec_accumulate(sums[row][p], ((const float *)tile->input)[at], weights);
+#endif
+        }
     }
 }
 
@@ -125,11 +130,10 @@ SPECIALISED void multiply_code_block(const Tile *shared, Encoding encoding, Bloc
         }
 
         ROLLED for (size_t first = 0; first < run_depth(encoding); first += word_depth(encoding)) {
-            const uint8_t *word = tile.panels + at + panel_code_index(encoding, 0, first);
+            const uint8_t *words = tile.panels + at + panel_word_offset(encoding, 0, first);
 
-            UNROLLED for (size_t p = 0; p < block.panels; p++)
-                add_word(sums, &tile, block, encoding, p, word + p * tile.panel_stride, k + first,
-                         scales[p]);
+            UNROLLED for (size_t i = 0; i < word_depth(encoding); i += STEP_DEPTHS)
+                add_step(sums, &tile, block, encoding, words, scales, k + first, i);
         }
     }
     store_sums(&tile, block, first_panel, sums);
