@@ -62,7 +62,7 @@ def group_peaks(values: Array, group: int) -> Array:
 
 def pack_e2m1(values: Array) -> Array:
     codes = nearest(values, E2M1)
-    return codes[..., ::2] | codes[..., 1::2] << 4
+    return np.asarray(codes[..., ::2] | codes[..., 1::2] << 4)
 
 
 def unpack_e2m1(packed: Array) -> Array:
@@ -147,7 +147,7 @@ def dequantize(name: str, stored: Stored) -> Array:
     if f"{name}_blocks" in stored:
         groups = unpack_e2m1(stored[f"{name}_blocks"][1])
         groups = groups * np.exp2(read(stored[f"{name}_scales"]) - 127)[..., None]
-        return groups.reshape(*groups.shape[:2], -1).swapaxes(1, 2)
+        return np.asarray(groups).reshape(*groups.shape[:2], -1).swapaxes(1, 2)
 
     parts = {key.rpartition(".")[2]: part for key, part in stored.items()}
     codes = parts.get("weight") or parts["weight_packed"]
@@ -159,8 +159,8 @@ def dequantize(name: str, stored: Stored) -> Array:
             return np.asarray(values * read(parts["weight_scale_2"]))
         return np.asarray(values / read(parts["weight_global_scale"]))
 
-    rows, columns = np.indices(codes[1].shape)
-    if scales.ndim == 2 and len(scales) < len(rows):
+    if scales.ndim == 2 and len(scales) < len(codes[1]):
+        rows, columns = np.indices(codes[1].shape)
         scales = scales[rows // BLOCK, columns // BLOCK]
     return np.asarray(read(codes) * scales)
 
