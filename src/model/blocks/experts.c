@@ -193,11 +193,3 @@ const Block experts_block = {
     .scratch_layout = scratch_layout,
     .forward = forward,
 };
-
-/* Gives way to the reader of stacked tensors, once there is one. */
-__attribute__((weak)) Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec,
-                                             uint32_t index) {
-    (void)index;
-    weights->failed = !fail(&weights->error, "'%s%s' is not supported", prefix, spec.name);
-    return (Linear){0};
-}
