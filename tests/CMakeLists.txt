@@ -38,7 +38,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_executable(snug_emulated ../src/cli/main.c)
   target_link_libraries(snug_emulated PRIVATE emulated_kernels snug_cli)
 
-  foreach(test test_kernels test_ops test_formats test_latent)
+  foreach(test test_kernels test_ops test_formats test_latent test_experts)
     add_executable(${test}_emulated unit/backend/${test}.c)
     target_include_directories(${test}_emulated PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_link_libraries(${test}_emulated PRIVATE emulated_kernels snug_backend PkgConfig::cmocka)
