@@ -102,3 +102,25 @@ def test_a_wrong_setting_is_refused_by_name(tiny, name, change, named, tmp_path)
     result = snug("plan", with_config(tiny(name), CONFIGS[name] | change, tmp_path))
     assert result.returncode == 1
     assert named in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"n_group": 7}, "'n_group' (7) must divide"),
+        ({"n_routed_experts": 8}, "groups of two or more"),
+        ({"topk_group": 9}, "'topk_group' (9) must be at most"),
+        ({"n_routed_experts": 16, "topk_group": 3}, "keeps fewer experts"),
+        ({"topk_method": "greedy"}, "'topk_method' is 'greedy'"),
+        ({"routed_scaling_factor": -1}, "routed_scaling_factor"),
+        ({"n_shared_experts": 2**20}, "n_shared_experts"),
+    ],
+)
+def test_sigmoid_routing_that_cannot_work_is_refused_by_name(change, named, tmp_path):
+    routing = {"n_routed_experts": 256, "num_experts_per_tok": 8, "n_group": 8, "topk_group": 4}
+    config = tiny_models.family("deepseek_v3", "DeepseekV3ForCausalLM", **routing)
+    (tmp_path / "config.json").write_text(json.dumps(config | change))
+
+    result = snug("plan", tmp_path)
+    assert result.returncode == 1
+    assert named in result.stderr
