@@ -20,7 +20,11 @@ static void print_flag(const Flag *flag) {
     char usage[64];
     snprintf(usage, sizeof usage, "--%s %s", flag->names[0],
              flag->value_name ? flag->value_name : "");
-    printf("  %-*s%s\n", FLAG_COLUMN, usage, flag->help);
+
+    if (strlen(usage) < FLAG_COLUMN)
+        printf("  %-*s%s\n", FLAG_COLUMN, usage, flag->help);
+    else
+        printf("  %s\n  %-*s%s\n", usage, FLAG_COLUMN, "", flag->help);
     if (!flag->names[1]) return;
 
     printf("  %-*salso", FLAG_COLUMN, "");

@@ -109,7 +109,8 @@ static bool store_value(const Flag *flag, const char *value, Options *options, E
     case FLAG_COUNT: return read_count(flag, value, member, err);
     case FLAG_SIZE: return read_size(value, member, err);
     case FLAG_REAL: return read_real(flag, value, member, err);
-    case FLAG_CHOICE: return check_choice(flag, value, err);
+    case FLAG_MACHINES: return machines_add(member, value, err);
+    case FLAG_CHOICE: *(const char **)member = value; return check_choice(flag, value, err);
     case FLAG_EITHER:
         *(bool *)member = !text_is((Text){flag->value_name, strcspn(flag->value_name, "|")}, value);
         return check_choice(flag, value, err);
@@ -155,7 +156,16 @@ static bool read_operand(const char *word, size_t index, Options *options, Error
         return usage_error(err, "'%s' is one argument too many; usage: snug %s %s", word,
                            command->name, command->operands);
 
-    *(index == 0 ? &options->model : &options->prompt) = word;
+    if (command->id == COMMAND_RUN && index == 1) {
+        options->prompt = word;
+        return true;
+    }
+
+    for (uint32_t i = 0; i < options->model_count; i++)
+        if (strcmp(word, options->models[i]) == 0)
+            return usage_error(err, "'%s' is one argument too many; name each model once", word);
+
+    options->models[options->model_count++] = word;
     return true;
 }
 

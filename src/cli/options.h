@@ -29,12 +29,14 @@ typedef struct Command {
 
 struct Options {
     const Command *command; /* NULL with a bare --help or --version. */
-    const char *model;
+    const char *models[MODELS_MAX];
+    uint32_t model_count;
     const char *prompt;
     bool wants_help;
     bool wants_version;
     bool json;
     PlanFlags plan;
+    const char *device;
 
     const char *host;
     uint32_t port;
@@ -60,8 +62,9 @@ typedef enum FlagType {
     FLAG_COUNT,
     FLAG_SIZE,
     FLAG_REAL,
-    FLAG_CHOICE,      /* Takes only the words in `value_name`, and stores nothing. */
-    FLAG_EITHER,      /* The same, and stores whether it is not the first of them. */
+    FLAG_CHOICE,      /* Takes only the words in `value_name`, and stores the one given. */
+    FLAG_EITHER,      /* The same, but stores whether it is not the first of them. */
+    FLAG_MACHINES,    /* Adds to a list each time that it is given. */
     FLAG_UNSUPPORTED, /* Refused by name; `help` says what to do instead. */
 } FlagType;
 

@@ -1,173 +1,116 @@
 #include "cli/plan_view.h"
 
-#include <stdlib.h>
-#include <unistd.h>
+#include "cli/device_view.h"
 
-#define BAR_CELLS 60
+static void print_caveats(FILE *out, const PlannedModel *model) {
+    const Subject *subject = model->subject;
 
-#define BOLD "1"
-#define FAINT "2"
-#define BOLD_RED "1;31"
-#define BOLD_GREEN "1;32"
+    if (subject->is_foreign)
+        fprintf(out,
+                "Estimated: the weights are those of its files, and the KV cache is a guess from "
+                "config.json.\nsnug cannot run it: %s.\n",
+                subject->refusal.message);
+    else if (!subject_has_headers(subject))
+        fputs("Estimated from config.json, as the folder has no weights.\n", out);
 
-typedef struct View {
-    FILE *out;
-    bool coloured;
-    const Plan *plan;
-} View;
+    if (subject->shape.quantization.unservable)
+        fprintf(out, "snug can plan %s weights, and cannot run them.\n",
+                subject->shape.quantization.unservable);
 
-/* Without colour, the glyph alone tells the parts apart. */
-static const struct {
-    const char *colour;
-    const char *glyph;
-} part_styles[PART_COUNT] = {
-    [PART_WEIGHTS] = {"34", "#"},  [PART_KV_CACHE] = {"32", "="}, [PART_SCRATCH] = {"33", "+"},
-    [PART_REQUESTS] = {"35", "~"}, [PART_RUNTIME] = {"36", ":"},
-};
-
-static void paint(const View *view, const char *style, const char *text) {
-    if (view->coloured)
-        fprintf(view->out, "\033[%sm%s\033[0m", style, text);
-    else
-        fputs(text, view->out);
+    for (size_t i = 0; model->conversions[i]; i++)
+        fprintf(out, "Converted: %s.\n", model->conversions[i]);
 }
 
-static void paint_part(const View *view, Part part) {
-    paint(view, part_styles[part].colour, view->coloured ? "█" : part_styles[part].glyph);
+static void print_model(FILE *out, const Plan *plan, uint32_t index) {
+    const PlannedModel *model = &plan->models[index];
+    const Shape *shape = model->whole.shape;
+    CacheNeed need = shape_cache_need(shape, model->whole.cache_is_fp8);
+
+    if (plan->model_count > 1) fprintf(out, "[%u] ", index + 1);
+    print_quoted(out, model->subject->name);
+    fprintf(out, ": %u layers, %s of tensors, %s of KV cache a token", shape->layer_count,
+            size_text(model->checkpoint_bytes).text, size_text(need.token_bytes).text);
+    if (need.sequence_bytes > 0)
+        fprintf(out, " and %s a sequence", size_text(need.sequence_bytes).text);
+
+    fputc('\n', out);
+    print_caveats(out, model);
 }
 
-/* As one word that a shell reads back unchanged. */
-static void print_quoted(FILE *out, const char *word) {
-    const char *safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./@:+,";
-    if (word[strspn(word, safe)] == '\0') {
-        fputs(word, out);
-        return;
+static void print_split(FILE *out, const PlannedModel *model) {
+    uint32_t ranks = model->whole.share_count;
+
+    if (model->stage_count > 1) fprintf(out, ", in a pipeline of %u stages", model->stage_count);
+    if (ranks > 1) fprintf(out, ", with each layer shared by %u devices", ranks);
+}
+
+static void print_verdict(const Terminal *terminal, const Plan *plan) {
+    FILE *out = terminal->out;
+    paint(terminal, plan->fits ? BOLD_GREEN : BOLD_RED, plan->fits ? "Fits" : "Does not fit");
+
+    if (!plan->fits) {
+        fprintf(out, ": %s", plan->reason);
+    } else if (plan->model_count == 1) {
+        fprintf(out, ", with a context of %s tokens",
+                count_text(plan->models[0].whole.sizes.max_model_len).text);
+        print_split(out, &plan->models[0]);
     }
-
-    fputc('\'', out);
-    for (const char *c = word; *c; c++) {
-        if (*c == '\'')
-            fputs("'\\''", out);
-        else
-            fputc((unsigned char)*c < ' ' ? '?' : *c, out);
-    }
-    fputc('\'', out);
+    fputs(".\n", out);
 }
 
-static void print_model(const View *view) {
-    const Plan *plan = view->plan;
-    const Shape *shape = plan->stage.shape;
+static void print_sizes(FILE *out, const PlannedModel *model, uint32_t index) {
+    EngineSizes sizes = model->whole.sizes;
 
-    print_quoted(view->out, plan->model);
-    fprintf(view->out, ": %u layers, %s of tensors, %s of KV cache a token\n", shape->layer_count,
-            size_text(plan->checkpoint_bytes).text,
-            size_text(shape_cache_need(shape, plan->stage.cache_is_fp8).token_bytes).text);
-    if (plan->estimated)
-        fputs("Estimated from config.json, as the folder has no weights.\n", view->out);
+    fprintf(out, "[%u] A context of %s tokens, a pool of %s and %s at once", index + 1,
+            count_text(sizes.max_model_len).text, count_text(sizes.kv_tokens).text,
+            count_text(sizes.max_num_seqs).text);
+    print_split(out, model);
+    fputs(".\n", out);
 }
 
-/* The bar spans the limit, or the plan where that is larger; then a mark shows the limit. */
-static void print_bar(const View *view) {
-    const Demand *demand = &view->plan->demand;
-    size_t limit = view->plan->limit_bytes;
-    double cells_per_byte = BAR_CELLS / (double)max_size(demand->total, limit);
+static void print_outlook(FILE *out, const Plan *plan, uint32_t index) {
+    const PlannedModel *model = &plan->models[index];
+    const char *indent = plan->model_count > 1 ? "    " : "";
+    bool is_own = model->largest_context == model->whole.shape->context_max;
 
-    int cell = 0;
-    double reached = 0;
-    fputs("  ", view->out);
+    if (plan->model_count > 1) print_sizes(out, model, index);
 
-    for (Part part = 0; part < PART_COUNT; part++) {
-        reached += (double)demand->bytes[part] * cells_per_byte;
-        for (; cell < reached - 0.5; cell++) paint_part(view, part);
-    }
-    for (; cell < BAR_CELLS; cell++) paint(view, FAINT, view->coloured ? "░" : ".");
-    fputc('\n', view->out);
+    if (model->largest_context > 0)
+        fprintf(out, "%sThe largest context that fits is %s tokens%s; %s such %s at once.\n",
+                indent, count_text(model->largest_context).text, is_own ? ", the model's own" : "",
+                count_text(model->largest_sequences).text,
+                model->largest_sequences == 1 ? "sequence fits" : "sequences fit");
 
-    if (view->plan->fits) return;
-    fprintf(view->out, "  %*s", (int)((double)limit * cells_per_byte), "");
-    paint(view, BOLD_RED, "^ limit");
-    fputc('\n', view->out);
+    if (plan->fits && model->decode_ceiling > 0)
+        fprintf(out, "%sMemory bandwidth allows one stream at most %.*f tokens a second.\n", indent,
+                model->decode_ceiling < 10, model->decode_ceiling);
 }
 
-static void describe_part(const Plan *plan, Part part, Buffer *out) {
-    EngineSizes sizes = plan->stage.sizes;
-
-    if (part == PART_KV_CACHE) buffer_format(out, "  %s tokens", count_text(sizes.kv_tokens).text);
-    if (part == PART_SCRATCH)
-        buffer_format(out, "  %s sequences at once, %s tokens a step",
-                      count_text(sizes.max_num_seqs).text,
-                      count_text(sizes.max_num_batched_tokens).text);
-    if (part == PART_REQUESTS) buffer_add_string(out, "  tokenizer, bodies and queued answers");
-    if (part == PART_RUNTIME) buffer_add_string(out, "  code, stacks, connections and page tables");
+static void print_word(void *out, const char *word) {
+    fputc(' ', out);
+    print_quoted(out, word);
 }
 
-static void print_device(const View *view) {
-    const Plan *plan = view->plan;
-
-    fputc('\n', view->out);
-    paint(view, BOLD, "cpu");
-    fprintf(view->out, ": %u thread%s, %s kernels\n", plan->stage.thread_count,
-            plan->stage.thread_count == 1 ? "" : "s", plan->stage.kernels->name);
-    print_bar(view);
-
-    for (Part part = 0; part < PART_COUNT; part++) {
-        char storage[128];
-        Buffer note = buffer_over(storage, sizeof storage);
-        describe_part(plan, part, &note);
-
-        fputs("  ", view->out);
-        paint_part(view, part);
-        fprintf(view->out, " %-9s %11s", part_label(part),
-                size_text(plan->demand.bytes[part]).text);
-        paint(view, FAINT, note.data);
-        fputc('\n', view->out);
-    }
-
-    fprintf(view->out, "    %-9s %11s  of the %s that %s allows\n\n", "total",
-            size_text(plan->demand.total).text, size_text(plan->limit_bytes).text,
-            plan->limit_phrase);
-}
-
-static void print_remedies(const View *view, const char *command) {
-    const Plan *plan = view->plan;
-    if (plan->remedy_count > 0) fputs("\nEach of these was planned, and fits:\n", view->out);
+static void print_remedies(FILE *out, const Plan *plan, const char *command) {
+    if (plan->remedy_count > 0) fputs("\nEach of these was planned, and fits:\n", out);
 
     for (uint32_t i = 0; i < plan->remedy_count; i++) {
-        FlagWords words = plan_flag_words(plan->remedies[i].flags);
-
-        fprintf(view->out, "  - %s\n      snug %s ", plan->remedies[i].summary, command);
-        print_quoted(view->out, plan->model);
-        for (size_t word = 0; word < words.count; word++)
-            fprintf(view->out, " %s", words.words[word]);
-        fputc('\n', view->out);
+        fprintf(out, "  - %s\n      snug %s", plan->remedies[i].summary, command);
+        plan_write_remedy(plan, &plan->remedies[i], (WordSink){print_word, out});
+        fputc('\n', out);
     }
-}
-
-static void print_verdict(const View *view) {
-    const Plan *plan = view->plan;
-
-    if (plan->fits) {
-        paint(view, BOLD_GREEN, "Fits");
-        fprintf(view->out, ", with a context of %s tokens.\n",
-                count_text(plan->stage.sizes.max_model_len).text);
-    } else {
-        paint(view, BOLD_RED, "Does not fit");
-        fprintf(view->out, ": %s.\n", plan->reason);
-    }
-
-    if (plan->largest_context > 0)
-        fprintf(view->out, "The largest context that fits is %s tokens%s.\n",
-                count_text(plan->largest_context).text,
-                plan->largest_context == plan->stage.shape->context_max ? ", the model's own" : "");
 }
 
 void plan_view_print(FILE *out, const Plan *plan, const char *command) {
-    const char *no_colour = getenv("NO_COLOR");
-    View view = {out, isatty(fileno(out)) && !(no_colour && *no_colour), plan};
+    Terminal terminal = terminal_on(out);
+    for (uint32_t i = 0; i < plan->model_count; i++) print_model(out, plan, i);
 
-    print_model(&view);
-    print_device(&view);
-    print_verdict(&view);
-    print_remedies(&view, command);
+    fputc('\n', out);
+    device_view_print(&terminal, plan);
+    fputc('\n', out);
+
+    print_verdict(&terminal, plan);
+    for (uint32_t i = 0; i < plan->model_count; i++) print_outlook(out, plan, i);
+    print_remedies(out, plan, command);
     fflush(out);
 }

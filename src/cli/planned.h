@@ -1,4 +1,4 @@
-/* planned.h: the start that plan, serve, run and bench share: from a model's name to its plan. */
+/* planned.h: the start that plan, serve, run and bench share: from models' names to their plan. */
 #ifndef SNUG_CLI_PLANNED_H
 #define SNUG_CLI_PLANNED_H
 
@@ -6,14 +6,15 @@
 #include "cli/plan_view.h"
 
 typedef struct Planned {
-    Checkpoint *checkpoint;
-    Shape shape;
+    Subject *subjects;
+    uint32_t subject_count;
     Plan plan;
-    const char *name; /* For clients. */
+    const char *name; /* Of the first model, for clients. */
     Buffer json;
 } Planned;
 
-/* Succeeds whether or not the model fits. Close it either way. */
+/* Succeeds whether or not the models fit. For any command but `plan`, first refuses what can only
+ * be planned. Close it either way. */
 bool planned_open(Planned *planned, const Options *options, Error *err);
 
 /* Prints the plan: with --json to standard output, and otherwise to `table`. Then refuses, with no

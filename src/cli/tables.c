@@ -16,10 +16,10 @@
 
 // clang-format off
 const Command commands[] = {
-    {COMMAND_PLAN, "plan", "MODEL", 1, 1,
-     "Say whether and how a model fits, without reading its weights",
+    {COMMAND_PLAN, "plan", "MODEL...", 1, MODELS_MAX,
+     "Say whether and how models fit, here or on other hardware, without their weights",
      "snug plan " EXAMPLE_MODEL " --memory 4GiB", command_plan},
-    {COMMAND_SERVE, "serve", "MODEL", 1, 1,
+    {COMMAND_SERVE, "serve", "MODEL", 1, MODELS_MAX,
      "Plan, reserve, load and serve a model over the OpenAI API",
      "snug serve " EXAMPLE_MODEL " --max-model-len 8K --port 8000", command_serve},
     {COMMAND_RUN, "run", "MODEL [PROMPT]", 1, 2,
@@ -38,7 +38,7 @@ const Command commands[] = {
 };
 
 const Flag flags[] = {
-    {{"memory"}, "SIZE", "the most memory to use, such as 6GiB",
+    {{"memory"}, "SIZE", "the most memory to use on each device, such as 6GiB",
      PLANNING, STORES(FLAG_SIZE, plan.memory)},
     {{"max-model-len", "context-length", "max-sequence-length", "max-seq-len"}, "N",
      "the longest prompt plus answer, in tokens",
@@ -46,19 +46,24 @@ const Flag flags[] = {
     {{"max-total-tokens"}, "N", "the KV pool, in tokens",
      PLANNING, COUNTS(plan.sizes.kv_tokens, 2, KV_TOKENS_MAX)},
     {{"max-num-seqs", "max-running-requests", "max-batch-size"}, "N", "requests that run at once",
-     PLANNING, COUNTS(plan.sizes.max_num_seqs, 1, 65536)},
+     PLANNING, COUNTS(plan.sizes.max_num_seqs, 1, SEQS_MAX)},
     {{"max-num-batched-tokens", "chunked-prefill-size", "max-num-tokens-per-batch"}, "N",
      "tokens in one step",
      PLANNING, COUNTS(plan.sizes.max_num_batched_tokens, 1, 1U << 20)},
     {{"threads"}, "N", "compute threads (the CPUs allowed, within the quota)",
      PLANNING, COUNTS(plan.threads, 1, 1024)},
-    {{"device"}, "auto|cpu", "where the model runs", PLANNING, .type = FLAG_CHOICE},
+    {{"device"}, "auto|cpu", "where the model runs", PLANNING, STORES(FLAG_CHOICE, device)},
     {{"kv-cache-dtype"}, "auto|fp8|fp8_e4m3|fp8_e5m2", "16 bits, or the back end's 8-bit cache",
      PLANNING, STORES(FLAG_EITHER, plan.cache_is_fp8)},
-    {{"tensor-parallel-size", "tp", "tp-size"}, "1", "devices that share each layer",
-     PLANNING, .type = FLAG_CHOICE},
-    {{"pipeline-parallel-size", "pp", "pp-size"}, "1", "devices that the layers are spread over",
-     PLANNING, .type = FLAG_CHOICE},
+    {{"on"}, "[MACHINESx][COUNTx]DEVICE[:FREE]",
+     "plan for other hardware: 8xL4, 4x4xA40, RTX4090+cpu:32GiB",
+     COMMAND_PLAN, STORES(FLAG_MACHINES, plan.on)},
+    {{"quantization"}, "int8|int4", "plan for weights quantized while loading; not yet run",
+     PLANNING, STORES(FLAG_CHOICE, plan.quantization)},
+    {{"tensor-parallel-size", "tp", "tp-size"}, "N", "with --on, devices that share each layer",
+     PLANNING, COUNTS(plan.tensor_parallel, 1, DEVICES_MAX)},
+    {{"pipeline-parallel-size", "pp", "pp-size"}, "N", "with --on, the ranges of layers",
+     PLANNING, COUNTS(plan.pipeline_parallel, 1, DEVICES_MAX)},
     {{"json"}, NULL, "print one JSON object",
      COMMAND_PLAN | COMMAND_SERVE | COMMAND_CHECK | COMMAND_BENCH, STORES(FLAG_SWITCH, json)},
 
@@ -91,10 +96,6 @@ const Flag flags[] = {
     {{"gpu-memory-utilization", "mem-fraction-static"}, NULL,
      "snug needs no fraction: leave it out, or give a budget such as --memory 6GiB",
      PLANNING, .type = FLAG_UNSUPPORTED},
-    {{"quantization"}, NULL, "weights are served as they are stored; leave it out",
-     PLANNING, .type = FLAG_UNSUPPORTED},
-    {{"on"}, NULL, "plans are for this machine; use --memory to try a smaller budget",
-     PLANNING, .type = FLAG_UNSUPPORTED},
     {{"config"}, NULL, "give the settings as flags", PLANNING, .type = FLAG_UNSUPPORTED},
     {{"cluster", "cluster-key"}, NULL, "a model runs on one machine; leave it out",
      PLANNING, .type = FLAG_UNSUPPORTED},
@@ -103,6 +104,7 @@ const Flag flags[] = {
 // clang-format on
 
 const Options default_options = {
+    .device = "auto",
     .host = "127.0.0.1",
     .port = 8000,
     .temperature = -1,

@@ -3,32 +3,30 @@
 #include "base/os.h"
 
 /* The path of one of the checkpoint's optional files, or NULL when it has none. */
-static const char *optional_file(const Plan *plan, const char *name, Path *path) {
+static const char *optional_file(const StageSpec *spec, const char *name, Path *path) {
     Error ignored;
-    bool named =
-        path_format(path, &ignored, "%s/%s", checkpoint_folder(plan->stage.checkpoint), name);
+    bool named = path_format(path, &ignored, "%s/%s", checkpoint_folder(spec->checkpoint), name);
     return named && file_exists(path->text) ? path->text : NULL;
 }
 
 /* A download can take an hour, and touching memory that has gone meanwhile is fatal. */
-static bool reserve(Instance *instance, const Plan *plan, Error *err) {
+static bool reserve(Instance *instance, const Demand *demand, Error *err) {
     os_heap_trim();
     Supply supply = supply_query("");
 
-    if (plan->demand.total > supply_bytes(&supply))
+    if (demand->total > supply_bytes(&supply))
         return fail_as(err, ERROR_DOES_NOT_FIT,
                        "the plan needs %s, and %s has fallen to %s since it was made; start snug "
                        "again to plan for that",
-                       size_text(plan->demand.total).text, limit_phrase(supply.tightest),
+                       size_text(demand->total).text, limit_phrase(supply.tightest),
                        size_text(supply_bytes(&supply)).text);
 
-    return arena_reserve(&instance->memory, plan->demand.total - plan->demand.bytes[PART_RUNTIME],
-                         err);
+    return arena_reserve(&instance->memory, demand->total - demand->bytes[PART_RUNTIME], err);
 }
 
-static bool load_tokenizer(Instance *instance, const Plan *plan, Error *err) {
+static bool load_tokenizer(Instance *instance, const StageSpec *spec, Error *err) {
     Path path;
-    if (!optional_file(plan, "tokenizer.json", &path)) return true;
+    if (!optional_file(spec, "tokenizer.json", &path)) return true;
 
     Arena workspace = instance->layout.request_memory.workspace;
     CHECK(workspace.size >= tokenizer_load_workspace_bytes(instance->model.vocab_size));
@@ -38,14 +36,14 @@ static bool load_tokenizer(Instance *instance, const Plan *plan, Error *err) {
     return true;
 }
 
-static bool load_chat_template(Instance *instance, const Plan *plan, const char *override,
+static bool load_chat_template(Instance *instance, const StageSpec *spec, const char *override,
                                Error *err) {
     Path paths[3];
     ChatTemplateFiles files = {
         .override = override,
-        .jinja = optional_file(plan, "chat_template.jinja", &paths[0]),
-        .tokenizer_config = optional_file(plan, "tokenizer_config.json", &paths[1]),
-        .special_tokens_map = optional_file(plan, "special_tokens_map.json", &paths[2]),
+        .jinja = optional_file(spec, "chat_template.jinja", &paths[0]),
+        .tokenizer_config = optional_file(spec, "tokenizer_config.json", &paths[1]),
+        .special_tokens_map = optional_file(spec, "special_tokens_map.json", &paths[2]),
     };
 
     ChatTemplate *template = instance->layout.chat_template;
@@ -56,13 +54,13 @@ static bool load_chat_template(Instance *instance, const Plan *plan, const char 
     return true;
 }
 
-static bool load_generation_config(Instance *instance, const Plan *plan, Error *err) {
+static bool load_generation_config(Instance *instance, const StageSpec *spec, Error *err) {
     GenerationConfig *generation = &instance->generation;
     const Tokenizer *tokenizer = instance->model.tokenizer;
 
     Path path;
-    if (!generation_config_load(generation, checkpoint_config(plan->stage.checkpoint),
-                                optional_file(plan, "generation_config.json", &path),
+    if (!generation_config_load(generation, checkpoint_config(spec->checkpoint),
+                                optional_file(spec, "generation_config.json", &path),
                                 instance->layout.request_memory.workspace, err))
         return false;
 
@@ -79,42 +77,45 @@ static bool load_generation_config(Instance *instance, const Plan *plan, Error *
     return true;
 }
 
-static bool load(Instance *instance, const Plan *plan, const InstanceOptions *options, Error *err) {
+static bool load(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
+                 Error *err) {
     Layout *layout = &instance->layout;
     instance->model = (ServedModel){
         .name = options->name,
         .engine = layout->engine,
-        .vocab_size = plan->stage.shape->vocab_size,
-        .max_model_len = plan->stage.sizes.max_model_len,
+        .vocab_size = spec->shape->vocab_size,
+        .max_model_len = spec->sizes.max_model_len,
     };
 
     /* The small files go first, so that a fault in one does not wait for the weights. */
-    return load_tokenizer(instance, plan, err) &&
-           load_chat_template(instance, plan, options->chat_template, err) &&
-           load_generation_config(instance, plan, err) &&
+    return load_tokenizer(instance, spec, err) &&
+           load_chat_template(instance, spec, options->chat_template, err) &&
+           load_generation_config(instance, spec, err) &&
            stage_load(&layout->stage, layout->request_memory.workspace, options->progress, err);
 }
 
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
                    Error *err) {
-    CHECK(plan->fits);
+    CHECK(plan->fits && plan->model_count == 1 && plan->flags.on.spec_count == 0);
+    const StageSpec *spec = &plan->models[0].whole;
     *instance = (Instance){0};
 
     if (plan->estimated)
         return fail(err,
                     "%s has a config.json and no weights, so it can only be planned; add its "
                     "model.safetensors",
-                    plan->model);
+                    plan->models[0].subject->name);
 
-    if (!checkpoint_fetch(plan->stage.checkpoint, options->progress, err) ||
-        !reserve(instance, plan, err))
+    Footprint footprint;
+    if (!checkpoint_fetch(spec->checkpoint, options->progress, err) ||
+        !layout_measure(spec, &footprint, err) || !reserve(instance, &plan->devices[0].demand, err))
         return false;
 
-    if (!layout_carve(&instance->layout, &plan->stage, &plan->demand, &instance->memory, err)) {
+    if (!layout_carve(&instance->layout, spec, &footprint, &instance->memory, err)) {
         arena_release(&instance->memory);
         return false;
     }
-    if (load(instance, plan, options, err)) return true;
+    if (load(instance, spec, options, err)) return true;
 
     instance_close(instance);
     return false;

@@ -20,7 +20,8 @@ typedef struct Instance {
 } Instance;
 
 /* Downloads what is missing, takes and touches all of the plan's memory, and only then reads a
- * weight. The plan fits. ERROR_DOES_NOT_FIT if the memory has gone since it was made. */
+ * weight. The plan is of one model on this machine, and fits. ERROR_DOES_NOT_FIT if the memory has
+ * gone since it was made. */
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
                    Error *err);
 

@@ -1,4 +1,4 @@
-/* layout.h: everything that serving a model takes, in one function.
+/* layout.h: everything that one stage of a model takes, in one function.
  * The planner runs it on arenas that count and the loader on real ones: there is no other formula.
  */
 #ifndef SNUG_PLAN_LAYOUT_H
@@ -8,24 +8,36 @@
 #include "engine/served_model.h"
 #include "engine/stage.h"
 
-typedef enum Part {
-    PART_WEIGHTS,
-    PART_KV_CACHE,
-    PART_SCRATCH,
-    PART_REQUESTS,
-    PART_RUNTIME, /* What snug does not lay out itself, so it has no arena. */
-    PART_COUNT,
-} Part;
+/* A total in whole pages can be a cgroup's limit to the byte. */
+#define PAGE_BYTES (4 * KIB)
 
-/* "kv_cache", for JSON, and "KV cache", for people. */
-const char *part_key(Part part);
-const char *part_label(Part part);
+/* An arena each. */
+typedef enum Region {
+    /* On the stage's device. */
+    REGION_WEIGHTS,
+    REGION_KV_CACHE,
+    REGION_SCRATCH,
 
-typedef struct Demand {
-    size_t bytes[PART_COUNT];
-    size_t total;
-    size_t tensor_bytes; /* To be read, as they are stored. */
-} Demand;
+    /* On its host. */
+    REGION_TABLE,
+    REGION_RECORDS,
+
+    /* Once for a model, on the host of the stage that starts it. */
+    REGION_ENGINE,
+    REGION_REQUESTS,
+
+    REGION_COUNT,
+} Region;
+
+typedef struct Footprint {
+    size_t used[REGION_COUNT];
+    size_t stored_bytes; /* Of the tensors to be read. */
+    size_t idle_bytes;   /* Of the weights that one token does not read. */
+} Footprint;
+
+static inline size_t region_bytes(const Footprint *footprint, Region region) {
+    return round_up(footprint->used[region], PAGE_BYTES);
+}
 
 /* Holds a Stage, so it stays where it was laid out. */
 typedef struct Layout {
@@ -36,10 +48,14 @@ typedef struct Layout {
     RequestMemory request_memory;
 } Layout;
 
-bool layout_measure(const StageSpec *spec, Demand *demand, Error *err);
+/* `footprint` is filled even after a fault in the tensors. */
+bool layout_measure(const StageSpec *spec, Footprint *footprint, Error *err);
 
-/* `memory` holds all of `demand` but its runtime. */
-bool layout_carve(Layout *layout, const StageSpec *spec, const Demand *demand, Arena *memory,
+/* All but the weights and their table, so it is quick and cannot fail. */
+Footprint layout_measure_work(const StageSpec *spec);
+
+/* Takes each region of `footprint` from `memory`. */
+bool layout_carve(Layout *layout, const StageSpec *spec, const Footprint *footprint, Arena *memory,
                   Error *err);
 
 #endif

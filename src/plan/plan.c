@@ -1,14 +1,17 @@
 #include "plan/plan.h"
 
-#include "plan/solve.h"
+#include <math.h>
 
-static bool check_flags(EngineSizes given, const Shape *shape, Error *err) {
-    if (given.max_model_len > shape->context_max)
-        return fail_as(
-            err, ERROR_USAGE,
-            "--max-model-len is %u, and the model's own context is %u tokens; pass %u or "
-            "less",
-            given.max_model_len, shape->context_max, shape->context_max);
+#include "plan/conversions.h"
+#include "plan/search/remedy.h"
+#include "plan/search/solve.h"
+
+static bool check_sizes(EngineSizes given, const Subject *subject, Error *err) {
+    uint32_t own = subject->shape.context_max;
+    if (given.max_model_len > own)
+        return fail_as(err, ERROR_USAGE,
+                       "--max-model-len is %u, and the context of %s is %u tokens; pass %u or less",
+                       given.max_model_len, subject->name, own, own);
 
     if (given.kv_tokens && given.kv_tokens < given.max_model_len)
         return fail_as(err, ERROR_USAGE,
@@ -18,53 +21,163 @@ static bool check_flags(EngineSizes given, const Shape *shape, Error *err) {
     return true;
 }
 
-static uint32_t find_largest_context(Problem problem) {
-    problem.flags.sizes.kv_tokens = 0;
-    return solve_largest(&problem, &problem.flags.sizes.max_model_len, 2,
-                         problem.stage.shape->context_max);
+/* A config alone says what its family would store. */
+static bool describe_model(PlannedModel *planned, const Problem *problem, uint32_t model,
+                           Error *err) {
+    const Subject *subject = &problem->subjects[model];
+    *planned = (PlannedModel){.subject = subject,
+                              .checkpoint_bytes = checkpoint_bytes(subject->checkpoint)};
+
+    if (!check_sizes(problem->flags.sizes, subject, err)) return false;
+    if (subject_has_headers(subject)) return true;
+
+    StageSpec whole = problem_whole(problem, model);
+    Footprint footprint;
+    if (!subject_measure(subject, &whole, &footprint, err)) return false;
+
+    planned->checkpoint_bytes = footprint.stored_bytes;
+    return true;
 }
 
-bool plan_make(Plan *plan, const char *model, Checkpoint *checkpoint, const Shape *shape,
-               PlanFlags flags, Supply supply, Error *err) {
-    Problem problem = {
-        .stage = {.checkpoint = checkpoint,
-                  .shape = shape,
-                  .layers = {0, shape->layer_count},
-                  .thread_count = flags.threads ? flags.threads : supply_threads(&supply),
-                  .kernels = kernels_choose(err),
-                  .cache_is_fp8 = flags.cache_is_fp8},
-        .flags = flags,
-        .supply_bytes = supply_bytes(&supply),
-    };
-    if (!problem.stage.kernels || !check_flags(flags.sizes, shape, err)) return false;
+/* So that the plan does not depend on the order in which the models were named. */
+static void order_largest_first(const Plan *plan, uint32_t *order) {
+    for (uint32_t model = 0; model < plan->model_count; model++) {
+        size_t bytes = plan->models[model].checkpoint_bytes;
 
-    bool flag_binds = flags.memory && flags.memory <= problem.supply_bytes;
-    *plan = (Plan){
-        .model = model,
-        .flags = flags,
-        .supply = supply,
-        .stage = problem.stage,
-        .limit_bytes = flag_binds ? flags.memory : problem.supply_bytes,
-        .limit_phrase = flag_binds ? "--memory" : limit_phrase(supply.tightest),
-    };
+        uint32_t at = model;
+        for (; at > 0 && plan->models[order[at - 1]].checkpoint_bytes < bytes; at--)
+            order[at] = order[at - 1];
+        order[at] = model;
+    }
+}
 
-    /* The first layout finds any fault in the tensors, so the solver's cannot fail. */
-    plan->stage.sizes = solve_smallest(&problem);
-    if (!layout_measure(&plan->stage, &plan->demand, err)) return fail_in(err, "%s", model);
+/* One stream reads each stage's weights in turn, its ranks' shares all at once. */
+static double reading_seconds(const Problem *problem, uint32_t group, const Footprint *stage) {
+    uint32_t slowest = UINT32_MAX;
 
-    Solution solution = solve(&problem);
-    plan->stage.sizes = solution.sizes;
-    plan->demand = solution.demand;
-    plan->fits = solution.fits;
+    for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
+        const Device *device =
+            &problem->hardware.devices[group_member(&problem->groups, group, rank)];
+        slowest = min_u32(slowest, device->product->gigabytes_per_second);
+    }
 
-    plan->estimated = checkpoint_tensor_count(checkpoint) == 0;
-    plan->checkpoint_bytes =
-        plan->estimated ? solution.demand.tensor_bytes : checkpoint_bytes(checkpoint);
+    if (slowest == 0) return INFINITY;
+    return (double)(stage->used[REGION_WEIGHTS] - stage->idle_bytes) / (slowest * 1e9);
+}
 
-    plan->largest_context = find_largest_context(problem);
-    if (plan->fits)
-        plan->largest_context = max_u32(plan->largest_context, solution.sizes.max_model_len);
-    else
-        remedies_find(plan, &problem);
+/* The search added up layers. What the plan reports comes from each stage's whole layout. */
+static bool settle_model(Plan *plan, const Problem *problem, uint32_t model,
+                         const LayerRange *ranges, Load *loads, Error *err) {
+    const Groups *groups = &problem->groups;
+    PlannedModel *planned = &plan->models[model];
+    planned->whole = problem_whole(problem, model);
+    double seconds = 0;
+
+    for (uint32_t group = 0; group < groups->count; group++) {
+        if (range_is_empty(ranges[group])) continue;
+
+        for (uint32_t rank = 0; rank < groups->size; rank++)
+            plan->devices[group_member(groups, group, rank)].layers[model] = ranges[group];
+
+        StageSpec spec = plan_stage(plan, model, group_member(groups, group, 0));
+        Footprint stage;
+        if (!subject_measure(planned->subject, &spec, &stage, err)) return false;
+
+        place_stage(problem, loads, group, &stage);
+        seconds += reading_seconds(problem, group, &stage);
+        planned->stage_count++;
+    }
+
+    /* Nothing is known of a foreign model's experts. */
+    bool decodes = !planned->subject->is_foreign && !planned->whole.shape->embeds;
+    planned->decode_ceiling = decodes ? 1 / seconds : 0;
     return true;
+}
+
+static bool settle(Plan *plan, const Problem *problem, Error *err) {
+    Placement placement;
+    place_evenly(problem, &placement);
+
+    plan->device_count = problem->hardware.device_count;
+    for (uint32_t i = 0; i < plan->device_count; i++)
+        plan->devices[i] = (PlannedDevice){.device = problem->hardware.devices[i]};
+
+    Load loads[DEVICES_MAX] = {0};
+    for (uint32_t model = 0; model < plan->model_count; model++)
+        if (!settle_model(plan, problem, model, placement.ranges[model], loads, err)) return false;
+
+    plan->fits = true;
+    for (uint32_t i = 0; i < plan->device_count; i++) {
+        PlannedDevice *planned = &plan->devices[i];
+        planned->demand = load_demand(&loads[i], problem->process_bytes);
+        plan->fits &= planned->demand.total <= planned->device.limit_bytes;
+    }
+    return true;
+}
+
+static void add_reach(Plan *plan, Reach reach) {
+    for (PlannedModel *model = plan->models; model < plan->models + plan->model_count; model++) {
+        model->largest_context = min_u32(reach.context, model->whole.shape->context_max);
+        model->largest_sequences = reach.sequences;
+
+        /* A context that was asked for may use the margin that advice leaves. */
+        if (!plan->fits || model->largest_context >= model->whole.sizes.max_model_len) continue;
+        model->largest_context = model->whole.sizes.max_model_len;
+        model->largest_sequences = 1;
+    }
+}
+
+static bool search(Plan *plan, const Problem *problem, Error *err) {
+    Problem solved = *problem;
+    if (place_fits(problem, MARGIN_NONE)) solve(&solved);
+    if (!settle(plan, &solved, err)) return false;
+
+    add_reach(plan, solve_reach(problem));
+    for (uint32_t model = 0; model < plan->model_count; model++) conversions_list(plan, model);
+    if (plan->fits) return true;
+
+    remedies_find(plan, problem);
+    reason_write(plan);
+    return true;
+}
+
+bool plan_make(Plan *plan, const Subject *subjects, uint32_t subject_count, const PlanFlags *flags,
+               Supply supply, Error *err) {
+    CHECK(subject_count >= 1 && subject_count <= MODELS_MAX);
+    *plan = (Plan){.flags = *flags, .model_count = subject_count};
+
+    uint32_t order[MODELS_MAX];
+    Weighings weighings = {0};
+    Problem problem = {
+        .subjects = subjects,
+        .model_count = subject_count,
+        .order = order,
+        .weighings = &weighings,
+        .supply = supply,
+        .kernels = kernels_choose(err),
+        .flags = *flags,
+        .choice = smallest_choice,
+    };
+    if (!problem.kernels || !problem_arrange(&problem, err)) return false;
+
+    for (uint32_t model = 0; model < subject_count; model++) {
+        if (!describe_model(&plan->models[model], &problem, model, err)) return false;
+        plan->estimated |= subjects[model].is_foreign || !subject_has_headers(&subjects[model]);
+    }
+    order_largest_first(plan, order);
+
+    bool is_sound = search(plan, &problem, err);
+    weighings_free(&weighings);
+    return is_sound;
+}
+
+StageSpec plan_stage(const Plan *plan, uint32_t model, uint32_t device) {
+    const PlannedDevice *on = &plan->devices[device];
+    return stage_on(plan->models[model].whole, &on->device, on->layers[model]);
+}
+
+void plan_write_remedy(const Plan *plan, const Remedy *remedy, WordSink sink) {
+    for (uint32_t i = 0; i < plan->model_count; i++)
+        sink.take(sink.context, plan->models[i].subject->name);
+    flags_write(&remedy->flags, sink);
 }

@@ -1,21 +1,37 @@
-/* plan.h: whether and how a model fits, and what to change when it does not. */
+/* plan.h: whether and how models fit, and what to change when they do not.
+ * This machine is the case of one device, and so of one stage a model. */
 #ifndef SNUG_PLAN_PLAN_H
 #define SNUG_PLAN_PLAN_H
 
-#include "base/buffer.h"
-#include "plan/layout.h"
-#include "plan/supply.h"
+#include "plan/demand.h"
+#include "plan/flags.h"
+#include "plan/subject.h"
 
-#define REMEDIES_MAX 6
-#define KV_TOKENS_MAX (1U << 30)
+#define REMEDIES_MAX 8
+#define CONVERSIONS_MAX 3
 
-/* What the user gave is a requirement. What is 0 is solved for. */
-typedef struct PlanFlags {
-    size_t memory;
-    EngineSizes sizes;
-    uint32_t threads;
-    bool cache_is_fp8;
-} PlanFlags;
+typedef struct PlannedModel {
+    const Subject *subject;
+    size_t checkpoint_bytes;
+
+    /* All of its layers, on the CPU; see plan_stage. For a plan that does not fit, the sizes are
+     * the smallest that the flags allow. */
+    StageSpec whole;
+    uint32_t stage_count;
+
+    uint32_t largest_context;   /* With the other flags as given; 0 when there is none. */
+    uint32_t largest_sequences; /* How many of that length fit at once. */
+    double decode_ceiling;      /* Tokens a second in one stream; 0 when a bandwidth is unknown. */
+
+    /* What is held in another type than the one stored or asked for. They end at a NULL. */
+    const char *conversions[CONVERSIONS_MAX + 1];
+} PlannedModel;
+
+typedef struct PlannedDevice {
+    Device device;
+    Demand demand;
+    LayerRange layers[MODELS_MAX]; /* Empty for a model that has no stage here. */
+} PlannedDevice;
 
 typedef struct Remedy {
     char summary[160];
@@ -23,42 +39,40 @@ typedef struct Remedy {
 } Remedy;
 
 typedef struct Plan {
-    const char *model; /* As the user named it. */
     PlanFlags flags;
-    Supply supply;
+    bool estimated; /* A model has no tensor headers, or is of an unknown family. */
 
-    bool estimated; /* From config.json alone, with no tensor headers to check it against. */
-    size_t checkpoint_bytes;
-
-    StageSpec stage; /* For a plan that does not fit, the smallest that the flags allow. */
-    Demand demand;
-    size_t limit_bytes;
-    const char *limit_phrase;
+    PlannedModel models[MODELS_MAX];
+    uint32_t model_count;
+    PlannedDevice devices[DEVICES_MAX];
+    uint32_t device_count;
 
     bool fits;
-    char reason[512];         /* Why not. */
-    uint32_t largest_context; /* With the other flags as given; 0 when there is none. */
+    char reason[512]; /* Why not. */
     Remedy remedies[REMEDIES_MAX];
     uint32_t remedy_count;
 } Plan;
 
-/* False for a faulty checkpoint or flags that contradict each other, not for one that is too big.
- * `checkpoint` and `shape` outlive the plan. */
-bool plan_make(Plan *plan, const char *model, Checkpoint *checkpoint, const Shape *shape,
-               PlanFlags flags, Supply supply, Error *err);
+static inline bool range_is_empty(LayerRange range) {
+    return range.first == range.end;
+}
 
-/* The flags as command-line words. */
-typedef struct FlagWords {
-    char words[14][32];
-    size_t count;
-} FlagWords;
+/* False for a faulty checkpoint or flags that contradict each other, not for models that are too
+ * big. `subjects` outlive the plan. */
+bool plan_make(Plan *plan, const Subject *subjects, uint32_t subject_count, const PlanFlags *flags,
+               Supply supply, Error *err);
 
-FlagWords plan_flag_words(PlanFlags flags);
+/* What a device lays out of a model that has layers on it. */
+StageSpec plan_stage(const Plan *plan, uint32_t model, uint32_t device);
 
-/* The object that `snug plan --json` prints and /plan serves. */
+/* The models' names and then the remedy's flags: the words that follow `snug plan`. */
+void plan_write_remedy(const Plan *plan, const Remedy *remedy, WordSink sink);
+
+/* The object that `snug plan --json` prints and /plan serves. `name` is for a lone model's clients,
+ * or NULL. */
 void plan_write_json(const Plan *plan, const char *name, Buffer *out);
 
-/* Enough for it, with a model name as long as a path in every remedy. */
-#define PLAN_JSON_BYTES (256 * KIB)
+/* Enough for it, with long names on every device. */
+#define PLAN_JSON_BYTES (1 * MIB)
 
 #endif

@@ -129,9 +129,9 @@ static void print_json(const Bench *bench, const Plan *plan) {
     JsonWriter json = {.out = &out};
 
     json_begin_object(&json, NULL);
-    json_put_string(&json, "model", plan->model);
-    json_put_string(&json, "kernels", plan->stage.kernels->name);
-    json_put_size(&json, "threads", plan->stage.thread_count);
+    json_put_string(&json, "model", plan->models[0].subject->name);
+    json_put_string(&json, "kernels", plan->models[0].whole.kernels->name);
+    json_put_size(&json, "threads", plan->models[0].whole.thread_count);
     json_put_size(&json, "depth", bench->options->depth);
 
     for (const Test *test = bench->tests; test < bench->tests + bench->test_count; test++) {
@@ -154,8 +154,8 @@ static void print_json(const Bench *bench, const Plan *plan) {
 
 static void run_tests(Bench *bench, const Plan *plan) {
     const Options *options = bench->options;
-    log_info("%u threads, %s kernels, the median of %u runs", plan->stage.thread_count,
-             plan->stage.kernels->name, options->repeats);
+    log_info("%u threads, %s kernels, the median of %u runs", plan->models[0].whole.thread_count,
+             plan->models[0].whole.kernels->name, options->repeats);
 
     for (Test *test = bench->tests; test < bench->tests + bench->test_count; test++) {
         for (uint32_t i = 0; i < options->repeats; i++) test->speeds[i] = measure(bench, test);
@@ -214,7 +214,7 @@ bool command_bench(const Options *options, Error *err) {
     if (!size_for_tests(&bench, &sized.plan.sizes, err)) return false;
 
     Planned planned;
-    InstanceOptions loading = {.name = options->model, .progress.report = log_progress};
+    InstanceOptions loading = {.name = options->models[0], .progress.report = log_progress};
 
     bool done = planned_open(&planned, &sized, err) &&
                 (planned.plan.fits || planned_show(&planned, &sized, stderr, err)) &&

@@ -12,7 +12,7 @@ static void warn_if_unsupported(const Checkpoint *checkpoint) {
 }
 
 bool command_pull(const Options *options, Error *err) {
-    Checkpoint *checkpoint = checkpoint_open_except(options->model, tensor_is_unused, err);
+    Checkpoint *checkpoint = checkpoint_open_except(options->models[0], tensor_is_unused, err);
     if (!checkpoint) return false;
 
     warn_if_unsupported(checkpoint);

@@ -152,9 +152,9 @@ static bool chat_with(const Instance *instance, const Options *options, Error *e
 
     if (!chat.model->tokenizer)
         return fail(err, "%s has no tokenizer.json; copy it from the model's repository",
-                    options->model);
+                    options->models[0]);
     if (!chat.model->chat_template)
-        return fail(err, "%s has no chat template; pass --chat-template FILE", options->model);
+        return fail(err, "%s has no chat template; pass --chat-template FILE", options->models[0]);
     if (options->system && !add_message(&chat, "system", text_of(options->system), err))
         return false;
 
@@ -174,7 +174,8 @@ bool command_run(const Options *options, Error *err) {
 
     Planned planned;
     Instance instance;
-    InstanceOptions loading = {options->model, options->chat_template, {.report = log_progress}};
+    InstanceOptions loading = {
+        options->models[0], options->chat_template, {.report = log_progress}};
 
     bool done = planned_open(&planned, &alone, err) &&
                 (planned.plan.fits || planned_show(&planned, &alone, stderr, err)) &&

@@ -121,15 +121,14 @@ static void report(const Instance *instance) {
 
 int main(int argc, char **argv) {
     CHECK(argc == 2);
-    static Shape shape;
+    static Subject subject;
     static Plan plan;
     static Instance instance;
     PlanFlags flags = {.sizes = {256, 512, 8, 48}, .threads = 2};
     Error err;
 
-    Checkpoint *checkpoint = checkpoint_open(argv[1], &err);
-    if (!checkpoint || !shape_read(checkpoint, &shape, &err) ||
-        !plan_make(&plan, argv[1], checkpoint, &shape, flags, supply_query(""), &err) ||
+    if (!subject_open(&subject, argv[1], &err) ||
+        !plan_make(&plan, &subject, 1, &flags, supply_query(""), &err) ||
         !instance_open(&instance, &plan, &(InstanceOptions){0}, &err)) {
         log_error("%s", err.message);
         return 1;
@@ -137,6 +136,6 @@ int main(int argc, char **argv) {
 
     report(&instance);
     instance_close(&instance);
-    checkpoint_close(checkpoint);
+    subject_close(&subject);
     return 0;
 }

@@ -1,0 +1,81 @@
+#include "plan/hardware/hardware.h"
+
+/* Measured supply drifts from second to second, so what snug chooses stays a little under it. */
+#define DRIFT_SHARE 32
+#define DRIFT_BYTES_MAX (512 * MIB)
+
+static Device this_machine(const Supply *supply) {
+    size_t bytes = supply_bytes(supply);
+
+    return (Device){
+        .product = cpu_product,
+        .limit_bytes = bytes,
+        .safe_bytes = bytes - min_size(bytes / DRIFT_SHARE, DRIFT_BYTES_MAX),
+        .limit_phrase = limit_phrase(supply->tightest),
+    };
+}
+
+static bool add_device(Hardware *hardware, const Product *product, size_t bytes, Error *err) {
+    if (hardware->device_count == DEVICES_MAX)
+        return fail_as(err, ERROR_USAGE, "--on names over %d devices and hosts; plan for fewer",
+                       DEVICES_MAX);
+
+    uint32_t index = hardware->device_count++;
+    hardware->devices[index] =
+        (Device){product, hardware->machine_count, index, bytes, bytes, "--on"};
+    return true;
+}
+
+/* Cards keep their records on their machine's first CPU, which is added if --on names none. */
+static bool find_hosts(Hardware *hardware, uint32_t first, Error *err) {
+    Device *devices = hardware->devices;
+    if (devices[first].product->kind == DEVICE_UNIFIED) return true;
+
+    uint32_t host = first;
+    while (host < hardware->device_count && device_is_gpu(&devices[host])) host++;
+    if (host == hardware->device_count && !add_device(hardware, cpu_product, LIMIT_UNKNOWN, err))
+        return false;
+
+    for (uint32_t i = first; i < hardware->device_count; i++)
+        if (device_is_gpu(&devices[i])) devices[i].host = host;
+    return true;
+}
+
+static bool add_machine(Hardware *hardware, const MachineSpec *spec, Error *err) {
+    uint32_t first = hardware->device_count;
+
+    for (const MachinePart *part = spec->parts; part < spec->parts + spec->part_count; part++)
+        for (uint32_t i = 0; i < part->count; i++)
+            if (!add_device(hardware, part->product, part->bytes, err)) return false;
+
+    if (!find_hosts(hardware, first, err)) return false;
+    hardware->machine_count++;
+    return true;
+}
+
+static void cap(Device *device, size_t memory) {
+    if (device->limit_bytes == LIMIT_UNKNOWN || memory > device->limit_bytes) return;
+
+    device->limit_bytes = memory;
+    device->safe_bytes = min_size(device->safe_bytes, memory);
+    device->limit_phrase = "--memory";
+}
+
+bool hardware_list(Hardware *hardware, const Machines *machines, const Supply *supply,
+                   size_t memory, Error *err) {
+    hardware->device_count = 0;
+    hardware->machine_count = 0;
+
+    if (machines->spec_count == 0) {
+        hardware->devices[hardware->device_count++] = this_machine(supply);
+        hardware->machine_count++;
+    }
+
+    for (uint32_t i = 0; i < machines->spec_count; i++)
+        for (uint32_t copy = 0; copy < machines->specs[i].count; copy++)
+            if (!add_machine(hardware, &machines->specs[i], err)) return false;
+
+    for (uint32_t i = 0; memory && i < hardware->device_count; i++)
+        cap(&hardware->devices[i], memory);
+    return true;
+}

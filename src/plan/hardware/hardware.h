@@ -1,0 +1,35 @@
+/* hardware.h: every memory that a plan draws on, and its limit. */
+#ifndef SNUG_PLAN_HARDWARE_HARDWARE_H
+#define SNUG_PLAN_HARDWARE_HARDWARE_H
+
+#include "plan/hardware/machines.h"
+#include "plan/supply.h"
+
+#define LIMIT_UNKNOWN SIZE_MAX
+
+typedef struct Device {
+    const Product *product;
+    uint32_t machine;
+    uint32_t host; /* The device that holds its records: itself, unless it is a card. */
+
+    size_t limit_bytes;       /* LIMIT_UNKNOWN for a host that --on left out; it takes no layers. */
+    size_t safe_bytes;        /* What snug's own choices stay within. */
+    const char *limit_phrase; /* "the cgroup limit" */
+} Device;
+
+/* By machine. */
+typedef struct Hardware {
+    Device devices[DEVICES_MAX];
+    uint32_t device_count;
+    uint32_t machine_count;
+} Hardware;
+
+static inline bool device_is_gpu(const Device *device) {
+    return device->product->kind != DEVICE_CPU;
+}
+
+/* This machine's CPU when `machines` is empty. `memory` caps each device, unless it is 0. */
+bool hardware_list(Hardware *hardware, const Machines *machines, const Supply *supply,
+                   size_t memory, Error *err);
+
+#endif

@@ -1,0 +1,68 @@
+#include "plan/search/groups.h"
+
+/* A group never mixes GPUs and CPUs. Devices that do not fill one are left out. */
+static void add_groups(Groups *groups, const Hardware *hardware, bool of_gpus, bool may_cross) {
+    uint32_t ranks = 0;
+    uint32_t machine = 0;
+
+    for (uint32_t i = 0; i < hardware->device_count; i++) {
+        const Device *device = &hardware->devices[i];
+        if (device_is_gpu(device) != of_gpus || device->limit_bytes == LIMIT_UNKNOWN) continue;
+
+        if (device->machine != machine && !may_cross) ranks = 0;
+        machine = device->machine;
+
+        groups->members[groups->count * groups->size + ranks++] = i;
+        if (ranks < groups->size) continue;
+
+        groups->count++;
+        ranks = 0;
+    }
+}
+
+static void form_all(Groups *groups, const Hardware *hardware, bool may_cross) {
+    groups->count = 0;
+    add_groups(groups, hardware, true, may_cross);
+    groups->gpu_count = groups->count;
+    add_groups(groups, hardware, false, may_cross);
+}
+
+static size_t group_limit(const Groups *groups, const Hardware *hardware, uint32_t group) {
+    size_t least = SIZE_MAX;
+    for (uint32_t rank = 0; rank < groups->size; rank++)
+        least = min_size(least, hardware->devices[group_member(groups, group, rank)].limit_bytes);
+    return least;
+}
+
+/* CPUs go before any GPU does. */
+static void drop_smallest(Groups *groups, const Hardware *hardware) {
+    uint32_t smallest = groups->gpu_count < groups->count ? groups->gpu_count : 0;
+
+    for (uint32_t group = smallest; group < groups->count; group++)
+        if (group_limit(groups, hardware, group) <= group_limit(groups, hardware, smallest))
+            smallest = group;
+
+    groups->count--;
+    groups->gpu_count = min_u32(groups->gpu_count, groups->count);
+    for (uint32_t i = smallest * groups->size; i < groups->count * groups->size; i++)
+        groups->members[i] = groups->members[i + groups->size];
+}
+
+bool groups_form(Groups *groups, const Hardware *hardware, uint32_t tensor_parallel,
+                 uint32_t pipeline_parallel, Error *err) {
+    uint32_t needed = max_u32(pipeline_parallel, 1);
+    groups->size = max_u32(tensor_parallel, 1);
+
+    /* Ranks talk at every layer, so they cross machines only when the flags leave no other way. */
+    form_all(groups, hardware, false);
+    if (groups->count < needed) form_all(groups, hardware, true);
+
+    if (groups->count < needed)
+        return fail_as(err, ERROR_USAGE,
+                       "--tensor-parallel-size %u and --pipeline-parallel-size %u need %u devices, "
+                       "and there are fewer; lower them, or name more with --on",
+                       groups->size, needed, groups->size * needed);
+
+    while (pipeline_parallel && groups->count > pipeline_parallel) drop_smallest(groups, hardware);
+    return true;
+}

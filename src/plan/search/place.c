@@ -1,0 +1,179 @@
+#include "plan/search/place.h"
+
+/* Halvings of the fill level: finer than a layer is of any device. */
+#define LEVEL_STEPS 16
+
+typedef struct Filling {
+    const Problem *problem;
+    Placement *placement;
+    Margin margin;
+    double level; /* The share of each limit that may be used. Over 1, nothing fits. */
+} Filling;
+
+static size_t limit_of(const Device *device, Margin margin) {
+    return margin == MARGIN_SAFE ? device->safe_bytes : device->limit_bytes;
+}
+
+void place_stage(const Problem *problem, Load *loads, uint32_t group, const Footprint *stage) {
+    for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
+        uint32_t index = group_member(&problem->groups, group, rank);
+        const Device *device = &problem->hardware.devices[index];
+        load_add(&loads[index], &loads[device->host], stage, device_is_gpu(device), rank == 0);
+    }
+}
+
+static Footprint measure(const Problem *problem, uint32_t model, const StageSpec *whole,
+                         uint32_t group, LayerRange layers) {
+    const Device *device = &problem->hardware.devices[group_member(&problem->groups, group, 0)];
+    StageSpec spec = stage_on(*whole, device, layers);
+
+    return weighings_measure(problem->weighings, &problem->subjects[model], &spec,
+                             problem->groups.count > 1);
+}
+
+/* CPUs are slow, so beside them GPUs are filled whatever the level. */
+static double group_level(const Filling *filling, uint32_t group) {
+    const Groups *groups = &filling->problem->groups;
+    bool comes_before_cpus = group < groups->gpu_count && groups->gpu_count < groups->count;
+    return comes_before_cpus && filling->level < 1 ? 1 : filling->level;
+}
+
+static bool group_holds(const Filling *filling, uint32_t group, const Footprint *stage) {
+    const Problem *problem = filling->problem;
+
+    for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
+        uint32_t index = group_member(&problem->groups, group, rank);
+        const Device *device = &problem->hardware.devices[index];
+
+        Load load = filling->placement->loads[index];
+        Load elsewhere = {0};
+        load_add(&load, device->host == index ? &load : &elsewhere, stage, device_is_gpu(device),
+                 rank == 0);
+
+        size_t limit = max_size(limit_of(device, filling->margin), 1);
+        size_t total = load_demand(&load, problem->process_bytes).total;
+        if ((double)total > group_level(filling, group) * (double)limit) return false;
+    }
+    return true;
+}
+
+/* The longest range from `first` that the group holds, ending from `low` to `high`; else `low`. */
+static uint32_t furthest_end(const Filling *filling, uint32_t model, const StageSpec *whole,
+                             uint32_t group, uint32_t first, uint32_t low, uint32_t high) {
+    while (low < high) {
+        uint32_t end = high - (high - low) / 2;
+        Footprint stage = measure(filling->problem, model, whole, group, (LayerRange){first, end});
+
+        if (group_holds(filling, group, &stage))
+            low = end;
+        else
+            high = end - 1;
+    }
+    return low;
+}
+
+/* Among several models, one that a single group can hold is not cut up. */
+static uint32_t first_group(const Filling *filling, uint32_t model, const StageSpec *whole) {
+    const Problem *problem = filling->problem;
+    const Groups *groups = &problem->groups;
+    if (problem->model_count == 1 || problem->flags.pipeline_parallel) return 0;
+
+    for (uint32_t i = 0; i < (groups->gpu_count ? groups->gpu_count : groups->count); i++) {
+        Footprint stage = measure(problem, model, whole, i, whole->layers);
+        if (group_holds(filling, i, &stage)) return i;
+    }
+    return 0;
+}
+
+/* Always places every layer, as the last group takes what is left. False if it is over the level.
+ */
+static bool spread_model(const Filling *filling, uint32_t model) {
+    const Problem *problem = filling->problem;
+    StageSpec whole = problem_whole(problem, model);
+    uint32_t end = whole.layers.end;
+    LayerRange range = {0, 0};
+    bool is_held = true;
+
+    for (uint32_t group = first_group(filling, model, &whole); range.end < end; group++) {
+        /* With --pp, every group gets a layer. */
+        uint32_t later_groups = problem->groups.count - 1 - group;
+        uint32_t least = problem->flags.pipeline_parallel ? 1 : 0;
+        uint32_t low = later_groups == 0 ? end : range.end + least;
+
+        range.first = range.end;
+        range.end = furthest_end(filling, model, &whole, group, range.first, low,
+                                 end - least * later_groups);
+        if (range.first == range.end) continue;
+
+        Footprint stage = measure(problem, model, &whole, group, range);
+        is_held = is_held && group_holds(filling, group, &stage);
+        place_stage(problem, filling->placement->loads, group, &stage);
+        filling->placement->ranges[model][group] = range;
+    }
+    return is_held;
+}
+
+typedef bool Spread(const Filling *filling, uint32_t model);
+
+/* Runs `spread` at the lowest level where it succeeds. `filling->level` is one where it does. */
+static void spread_lowest(Filling filling, Spread *spread, uint32_t model) {
+    const Placement before = *filling.placement;
+    double low = 0;
+    double high = filling.level;
+
+    for (int step = 0; step < LEVEL_STEPS; step++) {
+        filling.level = (low + high) / 2;
+        *(spread(&filling, model) ? &high : &low) = filling.level;
+        *filling.placement = before;
+    }
+
+    filling.level = high;
+    spread(&filling, model);
+}
+
+/* From the model at `first` in the order, on a placement that holds those before it. */
+static bool spread_models(const Filling *filling, uint32_t first) {
+    const Problem *problem = filling->problem;
+    uint32_t last = problem->model_count - 1;
+    bool is_held = true;
+
+    /* With --pp every model needs a share of every group, so none may fill the first ones. */
+    for (uint32_t i = first; i < last; i++) {
+        if (problem->flags.pipeline_parallel > 1)
+            spread_lowest(*filling, spread_model, problem->order[i]);
+        else
+            is_held &= spread_model(filling, problem->order[i]);
+    }
+    return spread_model(filling, problem->order[last]) && is_held;
+}
+
+/* Hosts too, which are not asked while layers are placed. */
+static bool spread_within_limits(const Filling *filling, uint32_t first) {
+    const Problem *problem = filling->problem;
+    if (!spread_models(filling, first)) return false;
+
+    for (uint32_t i = 0; i < problem->hardware.device_count; i++)
+        if (load_demand(&filling->placement->loads[i], problem->process_bytes).total >
+            limit_of(&problem->hardware.devices[i], filling->margin))
+            return false;
+    return true;
+}
+
+bool place_fits(const Problem *problem, Margin margin) {
+    Placement placement = {0};
+    return spread_within_limits(&(Filling){problem, &placement, margin, 1}, 0);
+}
+
+void place_evenly(const Problem *problem, Placement *placement) {
+    Filling filling = {problem, placement, MARGIN_NONE, 1};
+    bool fits = place_fits(problem, MARGIN_NONE);
+
+    *placement = (Placement){0};
+    while (!fits && !spread_models(&filling, 0)) {
+        filling.level *= 2;
+        *placement = (Placement){0};
+    }
+
+    *placement = (Placement){0};
+    spread_lowest(filling, fits ? spread_within_limits : spread_models, 0);
+}

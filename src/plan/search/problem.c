@@ -1,0 +1,134 @@
+#include "plan/search/problem.h"
+
+#include "backend/gpu/gpu.h"
+#include "plan/demand.h"
+
+/* For a machine that is not here. */
+#define USUAL_THREADS 16
+
+/* Without --memory, a host is not filled: the pool is what 2 GiB holds, within these bounds. */
+#define MODEST_POOL_BYTES (2 * GIB)
+#define MODEST_POOL_TOKENS_MIN 8192
+#define MODEST_POOL_TOKENS_MAX 32768
+
+typedef struct Concurrency {
+    uint32_t seqs;
+    uint32_t batched_tokens;
+} Concurrency;
+
+static const Concurrency roomy = {64, 512};
+static const Concurrency lean = {16, 256};
+
+static bool check_split(const PlanFlags *flags, const Shape *shape, Error *err) {
+    uint32_t ranks = max_u32(flags->tensor_parallel, 1);
+    uint32_t kv_heads = shape->kv_head_count;
+
+    if (shape->head_count % ranks != 0 || (kv_heads % ranks != 0 && ranks % kv_heads != 0))
+        return fail_as(err, ERROR_USAGE,
+                       "--tensor-parallel-size %u cannot share %u heads and %u KV heads evenly; "
+                       "choose a size that can, or leave it out for a pipeline",
+                       ranks, shape->head_count, kv_heads);
+
+    if (flags->pipeline_parallel > shape->layer_count)
+        return fail_as(
+            err, ERROR_USAGE,
+            "--pipeline-parallel-size is %u, and the model has %u layers; pass %u or less",
+            flags->pipeline_parallel, shape->layer_count, shape->layer_count);
+    return true;
+}
+
+bool problem_arrange(Problem *problem, Error *err) {
+    const PlanFlags *flags = &problem->flags;
+    if (!hardware_list(&problem->hardware, &flags->on, &problem->supply, flags->memory, err) ||
+        !groups_form(&problem->groups, &problem->hardware, flags->tensor_parallel,
+                     flags->pipeline_parallel, err))
+        return false;
+
+    size_t table_bytes = 0;
+    for (uint32_t i = 0; i < problem->model_count; i++) {
+        const Subject *subject = &problem->subjects[i];
+        if (!check_split(flags, &subject->shape, err)) return fail_in(err, "%s", subject->name);
+        table_bytes += checkpoint_table_bytes(subject->checkpoint);
+    }
+
+    uint32_t threads = flags->on.spec_count > 0 ? USUAL_THREADS : supply_threads(&problem->supply);
+    problem->thread_count = flags->threads ? flags->threads : threads;
+    problem->process_bytes = process_allowance(problem->thread_count, table_bytes);
+    return true;
+}
+
+/* The most tokens that the pool may hold before it is grown for a context that was asked for. */
+static uint32_t pool_ceiling(const Problem *problem, CacheNeed need) {
+    if (problem->flags.sizes.kv_tokens) return problem->flags.sizes.kv_tokens;
+    if (!problem->choice.is_modest) return KV_TOKENS_MAX;
+
+    size_t tokens = MODEST_POOL_BYTES / max_size(need.token_bytes, 1);
+    tokens = min_size(max_size(tokens, MODEST_POOL_TOKENS_MIN), MODEST_POOL_TOKENS_MAX);
+    return (uint32_t)(tokens / KV_PAGE_TOKENS * KV_PAGE_TOKENS);
+}
+
+static uint32_t chosen_seqs(const Problem *problem, uint32_t wanted, CacheNeed need) {
+    uint32_t batched_tokens = problem->flags.sizes.max_num_batched_tokens;
+    EngineSizes sizes = {.max_num_seqs = batched_tokens ? min_u32(wanted, batched_tokens) : wanted};
+
+    while (sizes.max_num_seqs > 1 && mul_sat(sizes.max_num_seqs + engine_snapshot_count(sizes),
+                                             need.sequence_bytes) > problem->choice.slot_mib * MIB)
+        sizes.max_num_seqs--;
+    return max_u32(sizes.max_num_seqs, problem->choice.full_sequences);
+}
+
+/* An embedding ends with its prompt, so nothing is gained by keeping more than one context. */
+static size_t chosen_pool(const Problem *problem, const Shape *shape, EngineSizes sizes,
+                          uint32_t ceiling) {
+    size_t context = round_up(sizes.max_model_len, KV_PAGE_TOKENS);
+    size_t usable = shape->embeds ? context : sizes.max_num_seqs * context;
+    size_t wanted = min_size(min_u32(problem->choice.pool_tokens, ceiling), usable);
+
+    return max_size(wanted, context * max_u32(problem->choice.full_sequences, 1));
+}
+
+EngineSizes problem_sizes(const Problem *problem, uint32_t model) {
+    const Shape *shape = &problem->subjects[model].shape;
+    CacheNeed need = shape_cache_need(shape, problem->flags.cache_is_fp8);
+    Concurrency usual = problem->choice.is_roomy ? roomy : lean;
+    uint32_t ceiling = pool_ceiling(problem, need);
+    EngineSizes sizes = problem->flags.sizes;
+
+    if (!sizes.max_model_len) sizes.max_model_len = min_u32(problem->choice.context, ceiling);
+    sizes.max_model_len = min_u32(sizes.max_model_len, shape->context_max);
+
+    if (!sizes.max_num_seqs) sizes.max_num_seqs = chosen_seqs(problem, usual.seqs, need);
+    if (!sizes.max_num_batched_tokens)
+        sizes.max_num_batched_tokens = max_u32(usual.batched_tokens, 2 * sizes.max_num_seqs);
+
+    size_t pool = sizes.kv_tokens ? sizes.kv_tokens : chosen_pool(problem, shape, sizes, ceiling);
+    sizes.kv_tokens = (uint32_t)round_up(pool, KV_PAGE_TOKENS);
+    return sizes;
+}
+
+static Encoding encoding_named(const char *quantization) {
+    if (!quantization) return ENCODING_PLAIN;
+    return strcmp(quantization, "int4") == 0 ? ENCODING_INT4_GROUPS : ENCODING_INT8_GROUPS;
+}
+
+StageSpec problem_whole(const Problem *problem, uint32_t model) {
+    const Subject *subject = &problem->subjects[model];
+
+    return (StageSpec){
+        .checkpoint = subject->checkpoint,
+        .shape = &subject->shape,
+        .layers = {0, subject->shape.layer_count},
+        .sizes = problem_sizes(problem, model),
+        .thread_count = problem->thread_count,
+        .kernels = problem->kernels,
+        .cache_is_fp8 = problem->flags.cache_is_fp8,
+        .share_count = problem->groups.size,
+        .requantized = encoding_named(problem->flags.quantization),
+    };
+}
+
+StageSpec stage_on(StageSpec whole, const Device *device, LayerRange layers) {
+    whole.layers = layers;
+    whole.device = device_is_gpu(device) ? gpu_layout_backend(whole.cache_is_fp8) : NULL;
+    return whole;
+}
