@@ -26,6 +26,7 @@ typedef struct BackendOps {
     Tensor (*take_vector)(Arena *arena, uint32_t columns);
     Tensor (*take_rows)(Arena *arena, uint32_t rows, uint32_t columns);
     Tensor (*take_store)(Arena *arena, uint32_t rows, size_t row_bytes);
+    Tensor (*take_fp8_store)(Arena *arena, uint32_t rows, size_t row_bytes); /* A value a byte. */
     void (*take_workspace)(Backend *backend, Arena *arena, const OpBounds *bounds);
 
     /* Loading, from row-major host memory. `first` and `count` are rows, or a vector's elements. */

@@ -38,7 +38,7 @@ extern const Block ffn_block;
 /* A layer declares its cache with these: bytes for each page of the pool, or for each sequence.
  * Slots are what the prefix cache takes snapshots of. */
 Tensor layout_take_pages(ModelLayout *layout, size_t page_bytes);
-Tensor layout_take_slots(ModelLayout *layout, size_t slot_bytes);
+Tensor layout_take_slots(ModelLayout *layout, size_t slot_bytes, bool is_fp8);
 
 /* Activations: a row for each token of a step. */
 Tensor layout_take_rows(ModelLayout *layout, uint32_t columns);

@@ -78,15 +78,18 @@ void model_layout_weights(Model *model, Weights *weights) {
     model->head = head_layout(model, weights);
 }
 
-Tensor layout_take_pages(ModelLayout *layout, size_t page_bytes) {
-    return layout->model->backend->ops->take_store(layout->kv_cache, layout->page_count,
-                                                   page_bytes);
+static Tensor take_cache(ModelLayout *layout, uint32_t rows, size_t row_bytes, bool is_fp8) {
+    const BackendOps *ops = layout->model->backend->ops;
+    return (is_fp8 ? ops->take_fp8_store : ops->take_store)(layout->kv_cache, rows, row_bytes);
 }
 
-Tensor layout_take_slots(ModelLayout *layout, size_t slot_bytes) {
+Tensor layout_take_pages(ModelLayout *layout, size_t page_bytes) {
+    return take_cache(layout, layout->page_count, page_bytes, layout->cache_is_fp8);
+}
+
+Tensor layout_take_slots(ModelLayout *layout, size_t slot_bytes, bool is_fp8) {
     Model *model = layout->model;
-    ModelState state = {model->states, model->backend->ops->take_store(
-                                           layout->kv_cache, layout->slot_count, slot_bytes)};
+    ModelState state = {model->states, take_cache(layout, layout->slot_count, slot_bytes, is_fp8)};
 
     model->states = arena_keep(layout->host, &state, sizeof state);
     model->has_states = true;

@@ -76,6 +76,7 @@ static const BackendOps cpu_ops = {
     .take_vector = take_vector,
     .take_rows = take_rows,
     .take_store = take_store,
+    .take_fp8_store = take_store,
     .take_workspace = take_workspace,
     .write_matrix = cpu_write_matrix,
     .write_quantized = cpu_write_quantized,

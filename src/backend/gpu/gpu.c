@@ -73,7 +73,7 @@ static Tensor take_store(Arena *arena, uint32_t rows, size_t row_bytes) {
 }
 
 /* ggml has no FP8, so each byte that a layer asks for is a value of Q8_0. */
-static Tensor take_q8_0_store(Arena *arena, uint32_t rows, size_t row_bytes) {
+static Tensor take_fp8_store(Arena *arena, uint32_t rows, size_t row_bytes) {
     return take_store(arena, rows, bytes_of(q8_0, row_bytes));
 }
 
@@ -84,14 +84,16 @@ static void take_workspace(Backend *backend, Arena *arena, const OpBounds *bound
     take_bytes(arena, add_sat(WORKSPACE_BASE_BYTES, converted));
 }
 
-#define LAYOUT_OPS(store)                                                                          \
-    {                                                                                              \
-        .take_matrix = take_matrix, .take_vector = take_vector, .take_rows = take_rows,            \
-        .take_store = (store), .take_workspace = take_workspace,                                   \
-    }
+static const BackendOps gpu_ops = {
+    .take_matrix = take_matrix,
+    .take_vector = take_vector,
+    .take_rows = take_rows,
+    .take_store = take_store,
+    .take_fp8_store = take_fp8_store,
+    .take_workspace = take_workspace,
+};
 
-Backend *gpu_layout_backend(bool cache_is_fp8) {
-    static const BackendOps ops[] = {LAYOUT_OPS(take_store), LAYOUT_OPS(take_q8_0_store)};
-    static Backend backends[] = {{&ops[0]}, {&ops[1]}};
-    return &backends[cache_is_fp8];
+Backend *gpu_layout_backend(void) {
+    static Backend backend = {&gpu_ops};
+    return &backend;
 }

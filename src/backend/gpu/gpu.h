@@ -6,6 +6,6 @@
 #include "backend/backend.h"
 
 /* Has no state, and lasts for the whole program. */
-Backend *gpu_layout_backend(bool cache_is_fp8);
+Backend *gpu_layout_backend(void);
 
 #endif

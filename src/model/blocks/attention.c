@@ -78,7 +78,8 @@ static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     }
 
     attention->ring_pages = attention_ring_pages(window);
-    attention->cache = layout_take_slots(layout, attention->ring_pages * page_bytes);
+    attention->cache =
+        layout_take_slots(layout, attention->ring_pages * page_bytes, layout->cache_is_fp8);
 }
 
 static CacheNeed cache_need(const Shape *shape, uint32_t number, size_t element_bytes) {

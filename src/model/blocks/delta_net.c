@@ -78,7 +78,7 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
 static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     (void)number;
     DeltaNetSizes sizes = rank_sizes(layout->model->shape->delta_net, layout->model->share_count);
-    Tensor state = layout_take_slots(layout, delta_net_slot_bytes(sizes));
+    Tensor state = layout_take_slots(layout, delta_net_slot_bytes(sizes), false);
 
     if (record) ((DeltaNetLayer *)record)->net.state = state;
 }

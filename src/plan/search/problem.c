@@ -129,6 +129,6 @@ StageSpec problem_whole(const Problem *problem, uint32_t model) {
 
 StageSpec stage_on(StageSpec whole, const Device *device, LayerRange layers) {
     whole.layers = layers;
-    whole.device = device_is_gpu(device) ? gpu_layout_backend(whole.cache_is_fp8) : NULL;
+    whole.device = device_is_gpu(device) ? gpu_layout_backend() : NULL;
     return whole;
 }
