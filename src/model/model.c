@@ -61,7 +61,12 @@ static Linear head_layout(const Model *model, Weights *weights) {
 
 void model_layout_weights(Model *model, Weights *weights) {
     const Shape *shape = model->shape;
+    size_t before = weights->memory->used;
     if (model->layers.first == 0) model->embedding = embedding_layout(weights).weight;
+
+    /* A token looks up one row of it, unless it is the head too. */
+    if (!shape->tied_head || !model_has_head(model))
+        weights->idle_bytes += weights->memory->used - before;
 
     model->blocks = arena_take(weights->table, block_count(model), sizeof *model->blocks);
     for (uint32_t i = 0; i < block_count(model); i++) {

@@ -26,6 +26,7 @@ typedef struct Weights {
     WeightSource *first;
     WeightSource *last;
     uint64_t stored_bytes;
+    size_t idle_bytes; /* Of `memory`, what one token does not read: for the ceiling on speed. */
 
     IgnoreMemo ignored;
 

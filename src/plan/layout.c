@@ -30,7 +30,8 @@ static bool measure(const StageSpec *spec, bool with_weights, Footprint *footpri
     Arena arenas[REGION_COUNT] = {0};
     bool is_sound = lay_out(&layout, spec, arenas, with_weights, err);
 
-    *footprint = (Footprint){.stored_bytes = layout.stage.weights.stored_bytes};
+    *footprint = (Footprint){.stored_bytes = layout.stage.weights.stored_bytes,
+                             .idle_bytes = layout.stage.weights.idle_bytes};
     for (Region region = 0; region < REGION_COUNT; region++)
         footprint->used[region] = arenas[region].used;
     return is_sound;

@@ -91,6 +91,7 @@ static const Expert *routed_layout(Weights *weights, const char *prefix, const E
     const ExpertShape *shape = &weights->shape->experts;
     uint32_t count = share_of(shape->routing.expert_count, weights->share_count);
     Expert *experts = arena_take(weights->table, count, sizeof *experts);
+    size_t before = weights->memory->used;
 
     for (uint32_t i = 0; i < count; i++) {
         char own_prefix[NAME_BYTES];
@@ -100,6 +101,9 @@ static const Expert *routed_layout(Weights *weights, const char *prefix, const E
                                 : separate_expert(weights, own_prefix, names, shape->width, 0);
         if (experts) experts[i] = expert;
     }
+
+    size_t share = (weights->memory->used - before) / shape->routing.expert_count;
+    weights->idle_bytes += share * (shape->routing.expert_count - shape->routing.chosen_count);
     return experts;
 }
 
