@@ -19,7 +19,7 @@ static void describe_part(const Plan *plan, const Demand *demand, Part part, Buf
     if (part != PART_RUNTIME) return;
 
     if (demand->driver_bytes > 0)
-        buffer_format(out, "  mostly an allowance for the driver: %s a GPU and a host",
+        buffer_format(out, "  with an allowance of %s for each driver",
                       size_text(DRIVER_BYTES).text);
     else
         buffer_add_string(out, "  code, stacks, connections and page tables");

@@ -137,9 +137,6 @@ def test_an_untied_head_that_is_missing_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"model_type": "mamba", "architectures": ["MambaForCausalLM"]}, "MambaForCausalLM"),
-        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
-        ({"model_type": None}, "model_type"),
         ({"hidden_act": "gelu"}, "gelu"),
         ({"rope_scaling": {"rope_type": "longrope"}}, "longrope"),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, "low_freq_factor"),
@@ -163,6 +160,29 @@ def test_an_unknown_or_wrong_setting_is_refused_by_name(tiny, change, named, tmp
     (folder / "config.json").write_text(json.dumps(tiny_models.CONFIGS["llama"] | change))
 
     result = snug("plan", folder)
+    assert result.returncode == 1
+    assert named in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"model_type": "mamba", "architectures": ["MambaForCausalLM"]}, "MambaForCausalLM"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
+        ({"model_type": None}, "model_type"),
+    ],
+)
+def test_an_unknown_family_is_estimated_and_refused_by_name(tiny, change, named, tmp_path):
+    folder = shutil.copytree(tiny(), tmp_path / "model")
+    (folder / "config.json").write_text(json.dumps(tiny_models.CONFIGS["llama"] | change))
+
+    estimate = plan(folder)
+    assert estimate["estimated"] and named in estimate["models"][0]["cannot_run"]
+    assert "snug cannot run it" in snug("plan", folder).stdout
+    for figure in ("checkpoint_bytes", "kv_bytes_per_token"):
+        assert estimate["models"][0][figure] == plan(tiny())["models"][0][figure]
+
+    result = snug("serve", folder, "--port", 0)
     assert result.returncode == 1
     assert named in result.stderr
 

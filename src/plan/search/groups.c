@@ -27,7 +27,7 @@ static void form_all(Groups *groups, const Hardware *hardware, bool may_cross) {
     add_groups(groups, hardware, false, may_cross);
 }
 
-static size_t group_limit(const Groups *groups, const Hardware *hardware, uint32_t group) {
+size_t group_limit(const Groups *groups, const Hardware *hardware, uint32_t group) {
     size_t least = SIZE_MAX;
     for (uint32_t rank = 0; rank < groups->size; rank++)
         least = min_size(least, hardware->devices[group_member(groups, group, rank)].limit_bytes);

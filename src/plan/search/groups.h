@@ -16,6 +16,9 @@ static inline uint32_t group_member(const Groups *groups, uint32_t group, uint32
     return groups->members[group * groups->size + rank];
 }
 
+/* That of its smallest member. */
+size_t group_limit(const Groups *groups, const Hardware *hardware, uint32_t group);
+
 /* With `pipeline_parallel`, exactly that many: the largest. Either size may be 0 for not given. */
 bool groups_form(Groups *groups, const Hardware *hardware, uint32_t tensor_parallel,
                  uint32_t pipeline_parallel, Error *err);

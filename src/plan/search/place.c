@@ -1,5 +1,7 @@
 #include "plan/search/place.h"
 
+#include <math.h>
+
 /* Halvings of the fill level: finer than a layer is of any device. */
 #define LEVEL_STEPS 16
 
@@ -8,6 +10,10 @@ typedef struct Filling {
     Placement *placement;
     Margin margin;
     double level; /* The share of each limit that may be used. Over 1, nothing fits. */
+
+    /* For a lone model: the least that each group must reach for the rest to hold what is left.
+     * With these, groups take their fair share of layers, and not all that they can. */
+    const uint32_t *least_ends;
 } Filling;
 
 static size_t limit_of(const Device *device, Margin margin) {
@@ -85,6 +91,17 @@ static uint32_t first_group(const Filling *filling, uint32_t model, const StageS
     return 0;
 }
 
+/* By memory, of the layers from `first`. */
+static uint32_t fair_end(const Filling *filling, uint32_t group, uint32_t first, uint32_t end) {
+    const Problem *problem = filling->problem;
+    double memory = 1;
+    for (uint32_t i = group; i < problem->groups.count; i++)
+        memory += (double)group_limit(&problem->groups, &problem->hardware, i);
+
+    double share = (double)group_limit(&problem->groups, &problem->hardware, group) / memory;
+    return max_u32(first + (uint32_t)lround(share * (end - first)), filling->least_ends[group]);
+}
+
 /* Always places every layer, as the last group takes what is left. False if it is over the level.
  */
 static bool spread_model(const Filling *filling, uint32_t model) {
@@ -99,10 +116,11 @@ static bool spread_model(const Filling *filling, uint32_t model) {
         uint32_t later_groups = problem->groups.count - 1 - group;
         uint32_t least = problem->flags.pipeline_parallel ? 1 : 0;
         uint32_t low = later_groups == 0 ? end : range.end + least;
+        uint32_t high = end - least * later_groups;
+        if (filling->least_ends) high = min_u32(high, fair_end(filling, group, range.end, end));
 
         range.first = range.end;
-        range.end = furthest_end(filling, model, &whole, group, range.first, low,
-                                 end - least * later_groups);
+        range.end = furthest_end(filling, model, &whole, group, range.first, low, high);
         if (range.first == range.end) continue;
 
         Footprint stage = measure(problem, model, &whole, group, range);
@@ -115,8 +133,9 @@ static bool spread_model(const Filling *filling, uint32_t model) {
 
 typedef bool Spread(const Filling *filling, uint32_t model);
 
-/* Runs `spread` at the lowest level where it succeeds. `filling->level` is one where it does. */
-static void spread_lowest(Filling filling, Spread *spread, uint32_t model) {
+/* Runs `spread` at the lowest level where it succeeds, up to the filling's own, and gives that
+ * level. */
+static double spread_lowest(Filling filling, Spread *spread, uint32_t model) {
     const Placement before = *filling.placement;
     double low = 0;
     double high = filling.level;
@@ -129,6 +148,7 @@ static void spread_lowest(Filling filling, Spread *spread, uint32_t model) {
 
     filling.level = high;
     spread(&filling, model);
+    return high;
 }
 
 /* From the model at `first` in the order, on a placement that holds those before it. */
@@ -161,11 +181,44 @@ static bool spread_within_limits(const Filling *filling, uint32_t first) {
 
 bool place_fits(const Problem *problem, Margin margin) {
     Placement placement = {0};
-    return spread_within_limits(&(Filling){problem, &placement, margin, 1}, 0);
+    return spread_within_limits(&(Filling){problem, &placement, margin, .level = 1}, 0);
+}
+
+/* Fills the groups from the last to the first, on an empty placement. */
+static void find_least_ends(const Filling *filling, uint32_t *ends) {
+    const Problem *problem = filling->problem;
+    StageSpec whole = problem_whole(problem, 0);
+    uint32_t first = whole.layers.end;
+
+    for (uint32_t group = problem->groups.count; group-- > 0;) {
+        ends[group] = first;
+
+        for (; first > 0; first--) {
+            Footprint stage =
+                measure(problem, 0, &whole, group, (LayerRange){first - 1, ends[group]});
+            if (!group_holds(filling, group, &stage)) break;
+        }
+    }
+}
+
+/* Filling in turn leaves all the slack to the last device. This shares it, at the same level. */
+static void share_slack(Filling filling, Spread *spread) {
+    const Groups *groups = &filling.problem->groups;
+    bool is_mixed = groups->gpu_count > 0 && groups->gpu_count < groups->count;
+    if (filling.problem->model_count > 1 || groups->count == 1 || is_mixed) return;
+
+    Placement *kept = filling.placement;
+    Placement fairer = {0};
+    uint32_t ends[DEVICES_MAX];
+
+    filling.placement = &fairer;
+    find_least_ends(&filling, ends);
+    filling.least_ends = ends;
+    if (spread(&filling, 0)) *kept = fairer;
 }
 
 void place_evenly(const Problem *problem, Placement *placement) {
-    Filling filling = {problem, placement, MARGIN_NONE, 1};
+    Filling filling = {problem, placement, MARGIN_NONE, .level = 1};
     bool fits = place_fits(problem, MARGIN_NONE);
 
     *placement = (Placement){0};
@@ -175,5 +228,7 @@ void place_evenly(const Problem *problem, Placement *placement) {
     }
 
     *placement = (Placement){0};
-    spread_lowest(filling, fits ? spread_within_limits : spread_models, 0);
+    Spread *spread = fits ? spread_within_limits : spread_models;
+    filling.level = spread_lowest(filling, spread, 0);
+    share_slack(filling, spread);
 }
