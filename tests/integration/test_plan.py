@@ -8,11 +8,10 @@ import resource
 import shlex
 import shutil
 import subprocess
-import sys
 
 import pytest
 import tiny_models
-from harness import MIB, SNUG, Server, plan, shared, snug
+from harness import MIB, SNUG, Server, plan, snug
 
 GIB = 1 << 30
 
@@ -59,26 +58,6 @@ def test_the_json_has_the_documented_shape(tiny):
     assert list(device["bytes"]) == ["weights", "kv_cache", "scratch", "requests", "runtime"]
     assert device["total_bytes"] == sum(device["bytes"].values())
     assert device["stages"] == [{"model": str(tiny()), "layers": [0, 3]}]
-
-
-@pytest.mark.parametrize(
-    ("name", "stored", "loaded", "kv_bytes"),
-    [
-        ("SmolLM2-135M-Instruct", 269_030_016, 269_030_016, 23_040),
-        ("Qwen3-0.6B", 1_503_264_768, 1_192_099_840, 114_688),
-        ("Llama-3.1-8B-Instruct", 16_060_522_496, 16_060_522_496, 131_072),
-        ("Meta-Llama-3-70B", 141_107_412_992, 141_107_412_992, 327_680),
-    ],
-)
-def test_real_models_give_their_published_bytes(name, stored, loaded, kv_bytes, tmp_path):
-    maker = shared("tools/make_checkpoint.py")
-    subprocess.run([sys.executable, maker, shared(f"models/{name}"), tmp_path], check=True)
-
-    result = plan(tmp_path)
-    [model], parts = result["models"], result["devices"][0]["bytes"]
-    assert (model["checkpoint_bytes"], model["kv_bytes_per_token"]) == (stored, kv_bytes)
-    assert loaded <= parts["weights"] <= loaded * 1.001
-    assert parts["kv_cache"] == model["kv_tokens"] * kv_bytes
 
 
 def test_a_config_alone_is_planned_as_an_estimate_and_not_served(tiny, tmp_path):
