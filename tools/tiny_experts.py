@@ -5,21 +5,18 @@ for. So the first few dimensions of each token's embedding rank the experts, wel
 writes to them; and each router reads little else.
 """
 
-import json
-import struct
 import zlib
 from pathlib import Path
 
 import numpy as np
+import tiny_formats
 import tiny_models
 from numpy.typing import NDArray
 from tiny_models import Config, Weights, Writer, family
 
 Floats = NDArray[np.float32]
-Bytes = NDArray[np.uint8]
 
 EXPERTS = 7
-E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
 
 GPT_OSS = family(
     "gpt_oss",
@@ -60,21 +57,13 @@ CONFIGS: dict[str, Config] = {
         sliding_window=45,
     ),
     "gpt-oss": GPT_OSS | {"swiglu_limit": 1.5, "swiglu_alpha": 1.4},
-    "gpt-oss-mxfp4": GPT_OSS
-    | {
-        "hidden_size": 96,
-        "intermediate_size": 160,
-        "layer_types": ["full_attention", "sliding_attention", "full_attention"],
-        "quantization_config": {
-            "quant_method": "mxfp4",
-            "modules_to_not_convert": [
-                "model.layers.*.self_attn",
-                "model.layers.*.mlp.router",
-                "model.embed_tokens",
-                "lm_head",
-            ],
-        },
-    },
+}
+
+# MXFP4 needs inputs in whole blocks.
+ALIGNED = GPT_OSS | {
+    "hidden_size": 96,
+    "intermediate_size": 160,
+    "layer_types": ["full_attention", "sliding_attention", "full_attention"],
 }
 
 
@@ -164,57 +153,15 @@ def random_weights(config: Config) -> Weights:
     return weights
 
 
-def quantize(stack: Floats) -> tuple[Bytes, Bytes, Floats]:
-    """MXFP4's blocks and scales for a stack of [experts, inputs, outputs], and what they hold."""
-    rows = stack.transpose(0, 2, 1)
-    blocks = rows.reshape(*rows.shape[:2], -1, 32)
-
-    exponents = np.frexp(np.abs(blocks).max(-1))[1] - 3
-    scales = np.ldexp(np.float32(1), exponents)[..., None]
-    codes = np.abs((blocks / scales)[..., None] - E2M1).argmin(-1).astype(np.uint8)
-
-    packed = (codes[..., 0::2] | codes[..., 1::2] << 4).astype(np.uint8)
-    held = (E2M1[codes] * scales).reshape(rows.shape).transpose(0, 2, 1)
-    return packed, (exponents + 127).astype(np.uint8), np.ascontiguousarray(held)
-
-
-def append_bytes(path: Path, tensors: dict[str, Bytes]) -> None:
-    """Adds U8 tensors to a safetensors file."""
-    contents = path.read_bytes()
-    data_start = 8 + struct.unpack_from("<Q", contents)[0]
-    header, data = json.loads(contents[8:data_start]), contents[data_start:]
-
-    for name, values in tensors.items():
-        offsets = [len(data), len(data) + values.size]
-        header[name] = {"dtype": "U8", "shape": values.shape, "data_offsets": offsets}
-        data += values.tobytes()
-
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
-
-
-def write_mxfp4(folder: Path, config: Config, dequantized: bool) -> Path:
-    weights = random_weights(config)
-    packed: dict[str, Bytes] = {}
-    held: Weights = {}
-
-    for name in [name for name in weights if name.endswith("_proj")]:
-        packed[f"{name}_blocks"], packed[f"{name}_scales"], held[name] = quantize(weights.pop(name))
-
-    if dequantized:
-        plain = {key: value for key, value in config.items() if key != "quantization_config"}
-        return tiny_models.write_model(folder, plain, weights | held)
-
-    tiny_models.write_model(folder, config, weights)
-    append_bytes(folder / "model.safetensors", packed)
-    return folder
-
-
-def writer(config: Config) -> Writer:
-    if "quantization_config" in config:
-        return lambda folder, for_reference: write_mxfp4(folder, config, for_reference)
+def plain_writer(config: Config) -> Writer:
     return lambda folder, _: tiny_models.write_model(folder, config, random_weights(config))
 
 
-MODELS: dict[str, Writer] = {name: writer(config) for name, config in CONFIGS.items()}
+def write_mxfp4(folder: Path, for_reference: bool) -> Path:
+    return tiny_formats.write_quantized(
+        folder, for_reference, ALIGNED, random_weights(ALIGNED), "mxfp4"
+    )
+
+
+MODELS = {name: plain_writer(config) for name, config in CONFIGS.items()}
+MODELS["gpt-oss-mxfp4"] = write_mxfp4

@@ -18,6 +18,10 @@ def with_config(model, config, folder):
     return copy
 
 
+def with_change(model, change, folder):
+    return with_config(model, json.loads((model / "config.json").read_text()) | change, folder)
+
+
 def assert_same_scores(name, one, other):
     with Server(one) as first, Server(other) as second:
         assert np.array_equal(score(first, reference(name)), score(second, reference(name)))
@@ -63,7 +67,7 @@ def test_stacked_experts_give_the_same_model(tiny, name, projections, tmp_path):
     ],
 )
 def test_the_tolerance_notices_a_small_change_of_config(tiny, name, change, tmp_path):
-    folder = with_config(tiny(name), CONFIGS[name] | change, tmp_path)
+    folder = with_change(tiny(name), change, tmp_path)
     with Server(folder) as server, pytest.raises(AssertionError):
         check_logprobs(server, reference(name))
 
@@ -99,7 +103,7 @@ def test_the_tolerance_notices_a_tensor_that_is_left_out(tensor, tmp_path):
     ],
 )
 def test_a_wrong_setting_is_refused_by_name(tiny, name, change, named, tmp_path):
-    result = snug("plan", with_config(tiny(name), CONFIGS[name] | change, tmp_path))
+    result = snug("plan", with_change(tiny(name), change, tmp_path))
     assert result.returncode == 1
     assert named in result.stderr
 
