@@ -163,7 +163,7 @@ def write_safetensors(path: Path, weights: Weights, dtype: str) -> None:
 
 
 def write_shards(folder: Path, weights: Weights, dtype: str, count: int) -> None:
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for shard in range(count):
         file = f"model-{shard + 1:05}-of-{count:05}.safetensors"
         names = sorted(weights)[shard::count]
