@@ -3,10 +3,14 @@
 #include "backend/cpu/latent/latent.h"
 #include "backend/cpu/latent/moves.h"
 
+/* Columns that are read at once: what a quantized panel is expanded in. */
+#define READ_COLUMNS SLAB_DEPTH
+#define READ_PANELS (READ_COLUMNS / PANEL_WIDTH)
+
 typedef struct ProjectionScratch {
     void *input;    /* [BAND_ROWS, key_dim or rank], as the kernel takes it */
-    float *read;    /* [GROUP_WIDTH, PANEL_WIDTH] of the matrix */
-    float *flipped; /* A group of panels: a depth for each row of the matrix. */
+    float *read;    /* [READ_COLUMNS, PANEL_WIDTH] of the matrix */
+    float *flipped; /* READ_PANELS panels, with a depth for each row of the matrix. */
     float *output;  /* [BAND_ROWS, GROUP_WIDTH] */
 } ProjectionScratch;
 
@@ -20,8 +24,8 @@ static ProjectionScratch scratch_layout(Arena *arena, LatentSizes sizes) {
 
     ProjectionScratch scratch;
     scratch.input = arena_take(arena, BAND_ROWS, input_bytes);
-    scratch.read = arena_take(arena, GROUP_WIDTH, PANEL_WIDTH * sizeof(float));
-    scratch.flipped = arena_take(arena, GROUP_PANELS, flipped_stride(sizes) * sizeof(float));
+    scratch.read = arena_take(arena, READ_COLUMNS, PANEL_WIDTH * sizeof(float));
+    scratch.flipped = arena_take(arena, READ_PANELS, flipped_stride(sizes) * sizeof(float));
     scratch.output = arena_take(arena, BAND_ROWS, GROUP_WIDTH * sizeof(float));
     return scratch;
 }
@@ -37,13 +41,13 @@ static ProjectionScratch scratch_of(const Band *band, uint32_t thread) {
     return scratch_layout(&arena, band->attention->sizes);
 }
 
-/* Transposes a group of the matrix's columns, over every panel that has one of `rows`. */
+/* Transposes READ_COLUMNS of the matrix's columns, over every panel that has one of `rows`. */
 static void flip_columns(const Band *band, const ProjectionScratch *scratch, Range rows,
                          uint32_t first_column) {
     const Kernels *kernels = band->cpu->host.kernels;
     const Moves *moves = moves_for(kernels);
     LatentSizes sizes = band->attention->sizes;
-    uint32_t count = min_u32(GROUP_WIDTH, sizes.rank - first_column);
+    uint32_t count = min_u32(READ_COLUMNS, sizes.rank - first_column);
     size_t square = (size_t)PANEL_WIDTH * PANEL_WIDTH;
     float *out = scratch->flipped;
 
@@ -51,9 +55,9 @@ static void flip_columns(const Band *band, const ProjectionScratch *scratch, Ran
         matrix_read_panel(kernels, band->attention->expansion, panel, first_column, count,
                           scratch->read);
 
-        for (size_t half = 0; half < GROUP_PANELS; half++)
-            moves->transpose(out + half * flipped_stride(sizes), PANEL_WIDTH,
-                             scratch->read + half * square, PANEL_WIDTH);
+        for (size_t i = 0; i * PANEL_WIDTH < count; i++)
+            moves->transpose(out + i * flipped_stride(sizes), PANEL_WIDTH,
+                             scratch->read + i * square, PANEL_WIDTH);
         out += square;
     }
 }
@@ -68,12 +72,12 @@ static void absorb_task(const void *context, uint32_t head, uint32_t thread) {
 
     uint32_t first = head * (sizes.key_dim + sizes.value_dim);
     Range rows = {first, first + panel_depth(sizes.key_dim)};
+    const float *own_rows = scratch.flipped + (size_t)first % PANEL_WIDTH * PANEL_WIDTH;
 
     Tile tile = {
         .input = scratch.input,
         .input_stride = row_stride(sizes.key_dim),
         .rows = band->row_count,
-        .panels = (const uint8_t *)(scratch.flipped + (size_t)first % PANEL_WIDTH * PANEL_WIDTH),
         .panel_stride = flipped_stride(sizes) * sizeof(float),
         .depth = panel_depth(sizes.key_dim),
         .output_stride = row_stride(sizes.rank),
@@ -84,7 +88,10 @@ static void absorb_task(const void *context, uint32_t head, uint32_t thread) {
                     band_query(band, head, row), sizes.key_dim);
 
     for (uint32_t column = 0; column < sizes.rank; column += GROUP_WIDTH) {
-        flip_columns(band, &scratch, rows, column);
+        if (column % READ_COLUMNS == 0) flip_columns(band, &scratch, rows, column);
+
+        tile.panels =
+            (const uint8_t *)own_rows + column % READ_COLUMNS / PANEL_WIDTH * tile.panel_stride;
         tile.output = band_absorbed(band, head, 0) + column;
         multiply_group(&kernels->multipliers[DTYPE_F32], tile, tile.panels);
     }

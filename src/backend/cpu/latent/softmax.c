@@ -12,7 +12,6 @@
 
 #define TEAM_HEADS 64
 #define SCORE_STRIDE (BLOCK_TOKENS + PANEL_WIDTH)
-#define CACHE_LINE 64
 
 /* Chosen latents lie anywhere, so each is fetched this many turns early. */
 #define FETCH_LEAD 4
