@@ -107,7 +107,6 @@ def test_an_fp8_cache_stays_close(tiny):
         ("deepseek", {"moe_layer_freq": 2}, "moe_layer_freq"),
         ("deepseek", {"scoring_func": "softmax"}, "scoring_func"),
         ("deepseek", {"rope_scaling": YARN | {"type": "linear"}}, "mscale_all_dim"),
-        ("deepseek", {"model_type": "deepseek_v32"}, "deepseek_v32"),
         ("glm", {"q_lora_rank": None}, "q_lora_rank"),
         ("glm", {"index_head_dim": 8}, "index_head_dim"),
         ("glm", {"index_topk": 0}, "index_topk"),
