@@ -76,6 +76,7 @@ FOR_FP8 = deepseek(
     routed_scaling_factor=0.8,
 )
 FOR_NVFP4 = deepseek(num_hidden_layers=2, kv_lora_rank=48, attention_bias=True)
+GLM_FOR_NVFP4 = CONFIGS["glm"] | {"hidden_size": 80, "moe_intermediate_size": 48}
 
 
 def attention_shapes(config: Config, layer: int) -> Shapes:
@@ -199,4 +200,5 @@ def quantized_writer(config: Config, form: str, chosen: str | None = None) -> Wr
 MODELS = {name: writer(config) for name, config in CONFIGS.items()} | {
     "deepseek-block-fp8": quantized_writer(FOR_FP8, "block"),
     "deepseek-nvfp4": quantized_writer(FOR_NVFP4, "nvfp4", "kv_b_proj"),
+    "glm-nvfp4": quantized_writer(GLM_FOR_NVFP4, "nvfp4", r"\.experts\."),
 }
