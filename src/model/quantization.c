@@ -2,12 +2,10 @@
 
 #include <strings.h>
 
-#define WAY_OUT "choose the model's BF16, FP8, MXFP4 or NVFP4 checkpoint"
-
 #define INT4_GROUP_DEFAULT 128
 
 static bool refuse(const char *key, const char *value, Error *err) {
-    return fail(err, "'%s' is '%.100s', which is not supported; " WAY_OUT, key, value);
+    return fail(err, "'%s' is '%.100s', which is not supported; " CHOOSE_FORMAT, key, value);
 }
 
 /* A setting that snug knows one value of, which is also its default. */
@@ -23,7 +21,8 @@ static bool check_block(const json_t *settings, const char *key, Error *err) {
     if (json_array_size(block) == 2 && json_integer_value(json_array_get(block, 0)) == FP8_BLOCK &&
         json_integer_value(json_array_get(block, 1)) == FP8_BLOCK)
         return true;
-    return fail(err, "'%s' is not [128, 128], the only block that is supported; " WAY_OUT, key);
+    return fail(err, "'%s' is not [128, 128], the only block that is supported; " CHOOSE_FORMAT,
+                key);
 }
 
 static bool read_fbgemm(const json_t *settings, Quantization *quantization, Error *err) {
@@ -87,10 +86,10 @@ static bool read_scheme(const json_t *scheme, Encoding *encoding, Error *err) {
     else if (is_float && bits == 4 && group == NVFP4_GROUP && !strcmp(strategy, "tensor_group"))
         *encoding = ENCODING_NVFP4;
     else
-        return fail(
-            err,
-            "compressed-tensors weights of %s%u-bit %.40s by %.40s are not supported; " WAY_OUT,
-            symmetric ? "" : "asymmetric ", bits, type, strategy);
+        return fail(err,
+                    "compressed-tensors weights of %s%u-bit %.40s by %.40s are not "
+                    "supported; " CHOOSE_FORMAT,
+                    symmetric ? "" : "asymmetric ", bits, type, strategy);
     return true;
 }
 
@@ -98,7 +97,7 @@ static bool read_scheme(const json_t *scheme, Encoding *encoding, Error *err) {
 static bool read_compressed_tensors(const json_t *settings, Quantization *quantization,
                                     Error *err) {
     if (json_object_size(json_member(settings, "transform_config")) > 0)
-        return fail(err, "'transform_config' is not supported; " WAY_OUT);
+        return fail(err, "'transform_config' is not supported; " CHOOSE_FORMAT);
     if (!expect(json_member(settings, "sparsity_config"), "format", "dense", err))
         return fail_in(err, "'sparsity_config'");
 
@@ -118,8 +117,8 @@ static bool read_int4(const json_t *settings, Quantization *quantization, Error 
     uint32_t bits = 4;
     if (!json_read_u32(settings, "bits", 1, 32, &bits, err)) return false;
     if (bits != 4)
-        return fail(err, "%s with %u bits is not supported; " WAY_OUT, quantization->unservable,
-                    bits);
+        return fail(err, "%s with %u bits is not supported; " CHOOSE_FORMAT,
+                    quantization->unservable, bits);
 
     quantization->encoding = ENCODING_INT4_GROUPS;
     if (json_integer_value(json_member(settings, "group_size")) == -1) return true;
@@ -164,7 +163,7 @@ static bool read_settings(const json_t *settings, Quantization *quantization, Er
     /* Early versions of ModelOpt name only their algorithm. */
     const char *method = json_member(settings, "quant_algo") ? "modelopt" : NULL;
     if (!json_read_string(settings, "quant_method", &method, err)) return false;
-    if (!method) return fail(err, "no 'quant_method' is named; " WAY_OUT);
+    if (!method) return fail(err, "no 'quant_method' is named; " CHOOSE_FORMAT);
 
     for (size_t i = 0; i < COUNT(methods); i++)
         if (strcmp(methods[i].name, method) == 0)

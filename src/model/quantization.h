@@ -8,6 +8,8 @@
 
 #define TENSOR_NAME_MAX 160
 
+#define CHOOSE_FORMAT "choose the model's BF16, FP8, MXFP4 or NVFP4 checkpoint"
+
 typedef struct Quantization {
     const char *unservable; /* The name of a format that can be planned and not run, or NULL. */
 

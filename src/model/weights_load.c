@@ -168,9 +168,7 @@ static bool load_source(Loader *loader, const WeightSource *source) {
 bool weights_load(const Weights *weights, Arena staging, Progress progress, Error *err) {
     const char *unservable = weights->shape->quantization.unservable;
     if (unservable)
-        return fail(err,
-                    "%s checkpoints can be planned and not served; choose the model's BF16, FP8, "
-                    "MXFP4 or NVFP4 checkpoint",
+        return fail(err, "%s checkpoints can be planned and not served; " CHOOSE_FORMAT,
                     unservable);
     if (weights->requantized != ENCODING_PLAIN)
         return fail(err, "--quantization can be planned and not served; leave it out");

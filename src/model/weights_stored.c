@@ -5,7 +5,6 @@
 #include "base/buffer.h"
 
 #define CHECK_CONFIG "check that config.json belongs to these weights"
-#define WAY_OUT "choose the model's BF16, FP8, MXFP4 or NVFP4 checkpoint"
 
 #define INT4_PER_WORD 8
 
@@ -56,8 +55,8 @@ static Name shape_text(const uint64_t *shape, uint32_t rank) {
 
 static bool check(const StoredTensor *stored, Expected expected, Error *err) {
     if (!has_type(stored, expected.dtype_name))
-        return fail(err, "the tensor '%s' is %s, and snug reads %s there; " WAY_OUT, stored->name,
-                    stored->dtype_name,
+        return fail(err, "the tensor '%s' is %s, and snug reads %s there; " CHOOSE_FORMAT,
+                    stored->name, stored->dtype_name,
                     expected.dtype_name ? expected.dtype_name : "BF16, F16 or F32");
 
     if (!has_shape(stored, expected))
@@ -147,7 +146,8 @@ static bool find_nvfp4(const Search *search, const char *scale_suffix) {
     search->matrix->spec.encoding = ENCODING_NVFP4;
 
     if (look_for(search, ".pre_quant_scale"))
-        return fail(search->err, "'%s.pre_quant_scale' (NVFP4_AWQ) is not supported; " WAY_OUT,
+        return fail(search->err,
+                    "'%s.pre_quant_scale' (NVFP4_AWQ) is not supported; " CHOOSE_FORMAT,
                     search->module);
     if (!check_whole_groups(search, "NVFP4", NVFP4_GROUP) ||
         !take(search, parts->values, (Expected){"U8", .shape = {rows, columns / 2}}))

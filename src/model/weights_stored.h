@@ -19,8 +19,8 @@ typedef struct StoredParts {
 
 typedef struct StoredMatrix {
     MatrixSpec spec;
-    StoredParts parts;
     bool scale_divides;
+    StoredParts parts;
     uint64_t bytes;
 } StoredMatrix;
 

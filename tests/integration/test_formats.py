@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+import tiny_experts
 import tiny_models
 from harness import Server, at_level, plan, shared, snug
 from tiny_formats import (
@@ -18,6 +19,7 @@ from tiny_formats import (
     flatten,
     floats,
     quantize_all,
+    write_quantized,
     write_stored,
 )
 
@@ -66,6 +68,16 @@ def config_only(folder, config):
 def test_a_format_means_what_it_dequantizes_to(form, config, tmp_path):
     write = dense_writer(config, form, f"{LINEARS}|embed_tokens|lm_head")
     stored, twin = write(tmp_path / "stored", False), write(tmp_path / "twin", True)
+    assert np.abs(score(stored) - score(twin)).max() < 0.01
+
+
+def test_stacked_experts_are_the_same_in_mxfp4_and_transposed_in_several_pieces(tmp_path):
+    sizes = {"hidden_size": 544, "intermediate_size": 512, "num_hidden_layers": 1}
+    config = tiny_experts.GPT_OSS | sizes
+    weights = tiny_experts.random_weights(config)
+
+    stored = write_quantized(tmp_path / "stored", False, config, weights, "mxfp4")
+    twin = write_quantized(tmp_path / "twin", True, config, weights, "mxfp4")
     assert np.abs(score(stored) - score(twin)).max() < 0.01
 
 
@@ -183,6 +195,27 @@ def test_a_wrong_tensor_is_named(form, change, named, tmp_path):
     result = snug("plan", write_stored(tmp_path, config, {k: v for k, v in stored.items() if v}))
     assert result.returncode == 1
     assert UP in result.stderr and named in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"_scales": None}, "_scales' is missing"),
+        ({"_scales": zeros("U8", 7, 64, 2)}, "[7, 64, 1]"),
+        ({"_blocks": zeros("U8", 6, 64, 1, 16)}, "[7, 64, 1, 16]"),
+        ({"_blocks": None, "": zeros("F8_E4M3", 7, 32, 64)}, "F8_E4M3"),
+        ({"_bias": zeros("F32", 64)}, "_bias"),
+    ],
+)
+def test_a_wrong_stack_of_experts_is_named(change, named, tmp_path):
+    down = "model.layers.1.mlp.experts.down_proj"
+    config = tiny_experts.GPT_OSS | {"hidden_size": 64, "intermediate_size": 32}
+    stored = flatten(quantize_all(tiny_experts.random_weights(config), FORMATS["mxfp4"]))
+    stored |= {down + suffix: tensor for suffix, tensor in change.items()}
+
+    result = snug("plan", write_stored(tmp_path, config, {k: v for k, v in stored.items() if v}))
+    assert result.returncode == 1
+    assert down in result.stderr and named in result.stderr
 
 
 def test_fp4_with_a_partial_group_is_refused(tmp_path):

@@ -2,8 +2,6 @@
  * In a gated matrix, a group is a panel of gates and the panel that they gate. */
 #include "backend/cpu/ops.h"
 
-#define CODES_ALIGN 32
-
 _Static_assert(PART_ALIGNMENT % PANEL_WIDTH == 0, "aligned parts must not share a panel");
 
 uint32_t matrix_group_count(Tensor matrix) {
@@ -18,7 +16,10 @@ PanelFormat matrix_panel_format(Tensor matrix) {
 
     size_t lanes = encoding == ENCODING_FP8_ROWS || matrix.ragged ? PANEL_WIDTH : 1;
     size_t scale_bytes = lanes * encoding_scale_count(encoding, matrix.columns) * sizeof(float);
-    size_t offset = round_up(scale_bytes, CODES_ALIGN);
+
+    /* FP8's loads stay aligned. FP4's scale bytes leave its own aligned only to a byte a lane. */
+    size_t align = encoding_fp4_group(encoding) > 0 ? PANEL_WIDTH : PANEL_WIDTH * FP8_WORD_DEPTHS;
+    size_t offset = round_up(scale_bytes, align);
     size_t depth = round_up(matrix.columns, max_u32(encoding_fp4_group(encoding), FP8_WORD_DEPTHS));
 
     return (PanelFormat){lanes, offset, offset + panel_code_bytes(encoding, depth)};
@@ -48,8 +49,8 @@ void matrix_read_scales(Tensor matrix, PanelFormat format, const uint8_t *panel,
     size_t block = matrix.encoding == ENCODING_FP8_BLOCKS ? depth / FP8_BLOCK : 0;
     const float *stored = (const float *)panel + block * format.scale_lanes;
 
-    if (format.codes_offset == 0 || format.scale_lanes == 1) {
-        float scale = format.codes_offset == 0 ? unit : unit * stored[0];
+    if (matrix.encoding == ENCODING_MXFP4 || format.scale_lanes == 1) {
+        float scale = matrix.encoding == ENCODING_MXFP4 ? unit : unit * stored[0];
         for (size_t lane = 0; lane < PANEL_WIDTH; lane++) scales[lane] = scale;
     } else {
         for (size_t lane = 0; lane < PANEL_WIDTH; lane++) scales[lane] = unit * stored[lane];
