@@ -89,7 +89,7 @@ static bool settle_model(Plan *plan, const Problem *problem, uint32_t model,
     }
 
     /* Nothing is known of a foreign model's experts. */
-    bool decodes = !planned->subject->is_foreign && !planned->whole.shape->embeds;
+    bool decodes = !planned->subject->is_foreign && !planned->subject->shape.embeds;
     planned->decode_ceiling = decodes ? 1 / seconds : 0;
     return true;
 }
@@ -117,7 +117,7 @@ static bool settle(Plan *plan, const Problem *problem, Error *err) {
 
 static void add_reach(Plan *plan, Reach reach) {
     for (PlannedModel *model = plan->models; model < plan->models + plan->model_count; model++) {
-        model->largest_context = min_u32(reach.context, model->whole.shape->context_max);
+        model->largest_context = min_u32(reach.context, model->subject->shape.context_max);
         model->largest_sequences = reach.sequences;
 
         /* A context that was asked for may use the margin that advice leaves. */

@@ -184,7 +184,8 @@ static bool size_for_tests(const Bench *bench, EngineSizes *sizes, Error *err) {
     size_t streams = 0;
 
     for (const Test *test = bench->tests; test < bench->tests + bench->test_count; test++) {
-        size_t own_tokens = test_context(bench, test) - bench->options->depth + 3 * KV_PAGE_TOKENS;
+        size_t own_tokens =
+            test_context(bench, test) - bench->options->depth + (size_t)3 * KV_PAGE_TOKENS;
 
         context = max_size(context, test_context(bench, test));
         pool = max_size(pool, bench->options->depth + own_tokens * test->streams);

@@ -5,8 +5,9 @@
 #include "base/buffer.h"
 
 /* A card's size is the least that CUDA is known to report for it, before its context is made.
- * A Mac's is Metal's default working set: two thirds of up to 32 GB, and three quarters of more.
- * Bandwidths are the makers' peaks. A Mac's depends on its chip, which its size does not tell. */
+ * A Mac's is Metal's default working set: the least reported at 16, 24, 64 and 128 GB, and
+ * otherwise two thirds of up to 32 GB, or three quarters of more. Bandwidths are the makers' peaks.
+ * A Mac's depends on its chip, which its size does not tell. */
 // clang-format off
 static const Product catalogue[] = {
     {"cpu",       DEVICE_CPU,          0,    0},
@@ -30,13 +31,13 @@ static const Product catalogue[] = {
     {"mac-8GB",   DEVICE_UNIFIED,   5461,    0},
     {"mac-16GB",  DEVICE_UNIFIED,  10922,    0},
     {"mac-18GB",  DEVICE_UNIFIED,  12288,    0},
-    {"mac-24GB",  DEVICE_UNIFIED,  16384,    0},
+    {"mac-24GB",  DEVICE_UNIFIED,  18186,    0},
     {"mac-32GB",  DEVICE_UNIFIED,  21845,    0},
     {"mac-36GB",  DEVICE_UNIFIED,  27648,    0},
     {"mac-48GB",  DEVICE_UNIFIED,  36864,    0},
     {"mac-64GB",  DEVICE_UNIFIED,  49152,    0},
     {"mac-96GB",  DEVICE_UNIFIED,  73728,    0},
-    {"mac-128GB", DEVICE_UNIFIED,  98304,    0},
+    {"mac-128GB", DEVICE_UNIFIED, 110100,    0},
     {"mac-192GB", DEVICE_UNIFIED, 147456,    0},
     {"mac-256GB", DEVICE_UNIFIED, 196608,    0},
     {"mac-512GB", DEVICE_UNIFIED, 393216,    0},

@@ -135,12 +135,13 @@ const Product *machines_grow(Machines *machines, uint32_t count) {
         return part->product;
     }
 
+    uint32_t left_over = count % part->count;
     spec->count += count / part->count;
-    if (count % part->count == 0) return part->product;
+    if (left_over == 0) return part->product;
     if (machines->spec_count == MACHINE_SPECS_MAX) return NULL;
 
     MachineSpec *rest = &machines->specs[machines->spec_count++];
     *rest = (MachineSpec){.count = 1, .parts = {*part}, .part_count = 1};
-    rest->parts[0].count = count % part->count;
+    rest->parts[0].count = left_over;
     return part->product;
 }
