@@ -28,6 +28,16 @@ bool folder_exists(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+bool file_check_link(const char *path, Error *err) {
+    struct stat status;
+    if (stat(path, &status) == 0 || lstat(path, &status) != 0) return true;
+
+    return fail(err,
+                "%s is a link to a file that is gone; copy or mount what the model's links lead to "
+                "as well (cp -L does)",
+                path);
+}
+
 bool file_read_at(int descriptor, const char *path, uint64_t offset, size_t bytes, void *out,
                   Error *err) {
     for (size_t done = 0; done < bytes;) {

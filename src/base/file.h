@@ -14,6 +14,9 @@ bool path_format(Path *path, Error *err, const char *format, ...) PRINTF_LIKE(3)
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
 
+/* Fails for a link that leads nowhere, which must not pass for a file that was never there. */
+bool file_check_link(const char *path, Error *err);
+
 #define LFS_POINTER_START "version https://git-lfs"
 
 /* Whether a file that starts so is what a clone without Git LFS leaves in place of a large one. */

@@ -54,11 +54,6 @@ static bool read_head(int descriptor, const char *path, const HeadReader *reader
     }
 }
 
-static bool is_link(const char *path) {
-    struct stat status;
-    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
-}
-
 bool source_read_local(const Source *source, const char *name, size_t index,
                        const HeadReader *reader, Error *err) {
     Path path;
@@ -70,12 +65,7 @@ bool source_read_local(const Source *source, const char *name, size_t index,
 
     if (!head.exists) {
         if (errno != ENOENT) return fail(err, "cannot open %s: %s", path.text, strerror(errno));
-        if (is_link(path.text))
-            return fail(err,
-                        "%s is a link to a file that is gone; copy or mount what the model's "
-                        "links lead to as well (cp -L does)",
-                        path.text);
-        return source_deliver(source, reader, &head, err);
+        return file_check_link(path.text, err) && source_deliver(source, reader, &head, err);
     }
 
     bool done = read_head(descriptor, path.text, reader, &head, err) &&

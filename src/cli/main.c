@@ -1,5 +1,7 @@
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "cli/options.h"
 
@@ -25,7 +27,17 @@ static bool run(int argc, char **argv, Error *err) {
     return fflush(stdout) == 0 || fail(err, "cannot write the output: %s", strerror(errno));
 }
 
+static void exit_on_signal(int number) {
+    _exit(128 + number);
+}
+
 int main(int argc, char **argv) {
+    /* The first process of a container gets only the signals that it has a handler for. */
+    if (getpid() == 1) {
+        signal(SIGINT, exit_on_signal);
+        signal(SIGTERM, exit_on_signal);
+    }
+
     Error err = {0};
     if (run(argc, argv, &err)) return 0;
 

@@ -2,11 +2,38 @@
 
 #include "base/os.h"
 
-/* The path of one of the checkpoint's optional files, or NULL when it has none. */
-static const char *optional_file(const StageSpec *spec, const char *name, Path *path) {
-    Error ignored;
-    bool named = path_format(path, &ignored, "%s/%s", checkpoint_folder(spec->checkpoint), name);
-    return named && file_exists(path->text) ? path->text : NULL;
+typedef enum OptionalFile {
+    FILE_TOKENIZER,
+    FILE_TOKENIZER_CONFIG,
+    FILE_SPECIAL_TOKENS,
+    FILE_TEMPLATE,
+    FILE_GENERATION_CONFIG,
+    FILE_COUNT,
+} OptionalFile;
+
+static const char *const file_names[FILE_COUNT] = {
+    [FILE_TOKENIZER] = "tokenizer.json",
+    [FILE_TOKENIZER_CONFIG] = "tokenizer_config.json",
+    [FILE_SPECIAL_TOKENS] = "special_tokens_map.json",
+    [FILE_TEMPLATE] = "chat_template.jinja",
+    [FILE_GENERATION_CONFIG] = "generation_config.json",
+};
+
+typedef struct Files {
+    const char *paths[FILE_COUNT]; /* NULL for those that the checkpoint lacks. */
+    Path storage[FILE_COUNT];
+} Files;
+
+static bool find_files(const Checkpoint *checkpoint, Files *files, Error *err) {
+    for (OptionalFile file = 0; file < FILE_COUNT; file++) {
+        Path *path = &files->storage[file];
+        if (!path_format(path, err, "%s/%s", checkpoint_folder(checkpoint), file_names[file]) ||
+            !file_check_link(path->text, err))
+            return false;
+
+        files->paths[file] = file_exists(path->text) ? path->text : NULL;
+    }
+    return true;
 }
 
 /* A download can take an hour, and touching memory that has gone meanwhile is fatal. */
@@ -24,26 +51,25 @@ static bool reserve(Instance *instance, const Demand *demand, Error *err) {
     return arena_reserve(&instance->memory, demand->total - demand->bytes[PART_RUNTIME], err);
 }
 
-static bool load_tokenizer(Instance *instance, const StageSpec *spec, Error *err) {
-    Path path;
-    if (!optional_file(spec, "tokenizer.json", &path)) return true;
+static bool load_tokenizer(Instance *instance, const char *path, Error *err) {
+    if (!path) return true;
 
     Arena workspace = instance->layout.request_memory.workspace;
     CHECK(workspace.size >= tokenizer_load_workspace_bytes(instance->model.vocab_size));
-    if (!tokenizer_load(instance->layout.tokenizer, path.text, &workspace, err)) return false;
+    if (!tokenizer_load(instance->layout.tokenizer, path, &workspace, err)) return false;
 
     instance->model.tokenizer = instance->layout.tokenizer;
     return true;
 }
 
-static bool load_chat_template(Instance *instance, const StageSpec *spec, const char *override,
+static bool load_chat_template(Instance *instance, const Files *found, const char *override,
                                Error *err) {
-    Path paths[3];
+
     ChatTemplateFiles files = {
         .override = override,
-        .jinja = optional_file(spec, "chat_template.jinja", &paths[0]),
-        .tokenizer_config = optional_file(spec, "tokenizer_config.json", &paths[1]),
-        .special_tokens_map = optional_file(spec, "special_tokens_map.json", &paths[2]),
+        .jinja = found->paths[FILE_TEMPLATE],
+        .tokenizer_config = found->paths[FILE_TOKENIZER_CONFIG],
+        .special_tokens_map = found->paths[FILE_SPECIAL_TOKENS],
     };
 
     ChatTemplate *template = instance->layout.chat_template;
@@ -54,13 +80,12 @@ static bool load_chat_template(Instance *instance, const StageSpec *spec, const 
     return true;
 }
 
-static bool load_generation_config(Instance *instance, const StageSpec *spec, Error *err) {
+static bool load_generation_config(Instance *instance, const StageSpec *spec, const char *path,
+                                   Error *err) {
     GenerationConfig *generation = &instance->generation;
     const Tokenizer *tokenizer = instance->model.tokenizer;
 
-    Path path;
-    if (!generation_config_load(generation, checkpoint_config(spec->checkpoint),
-                                optional_file(spec, "generation_config.json", &path),
+    if (!generation_config_load(generation, checkpoint_config(spec->checkpoint), path,
                                 instance->layout.request_memory.workspace, err))
         return false;
 
@@ -88,9 +113,11 @@ static bool load(Instance *instance, const StageSpec *spec, const InstanceOption
     };
 
     /* The small files go first, so that a fault in one does not wait for the weights. */
-    return load_tokenizer(instance, spec, err) &&
-           load_chat_template(instance, spec, options->chat_template, err) &&
-           load_generation_config(instance, spec, err) &&
+    Files files;
+    return find_files(spec->checkpoint, &files, err) &&
+           load_tokenizer(instance, files.paths[FILE_TOKENIZER], err) &&
+           load_chat_template(instance, &files, options->chat_template, err) &&
+           load_generation_config(instance, spec, files.paths[FILE_GENERATION_CONFIG], err) &&
            stage_load(&layout->stage, layout->request_memory.workspace, options->progress, err);
 }
 
@@ -105,6 +132,10 @@ bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *
                     "%s has a config.json and no weights, so it can only be planned; add its "
                     "model.safetensors",
                     plan->models[0].subject->name);
+
+    if (options->chat_template && !file_exists(options->chat_template))
+        return fail(err, "--chat-template: there is no file %s; check the path",
+                    options->chat_template);
 
     Footprint footprint;
     if (!checkpoint_fetch(spec->checkpoint, options->progress, err) ||

@@ -5,8 +5,7 @@
 #include "base/json_writer.h"
 #include "base/os.h"
 #include "cli/commands.h"
-#include "cli/planned.h"
-#include "plan/instance.h"
+#include "cli/loaded.h"
 
 /* The many-stream test, as llama-batched-bench is usually run. */
 #define STREAM_PROMPT_TOKENS 32
@@ -152,7 +151,11 @@ static void print_json(const Bench *bench, const Plan *plan) {
     puts(out.data);
 }
 
-static void run_tests(Bench *bench, const Plan *plan) {
+static bool run_tests(void *context, const Instance *instance, const Plan *plan, Error *err) {
+    (void)err;
+    Bench *bench = context;
+    bench->instance = instance;
+
     const Options *options = bench->options;
     log_info("%u threads, %s kernels, the median of %u runs", plan->models[0].whole.thread_count,
              plan->models[0].whole.kernels->name, options->repeats);
@@ -164,6 +167,7 @@ static void run_tests(Bench *bench, const Plan *plan) {
         if (!options->json) print_row(bench, test);
     }
     if (options->json) print_json(bench, plan);
+    return true;
 }
 
 static bool require_size(uint32_t *size, size_t needed, const char *flag, Error *err) {
@@ -203,8 +207,7 @@ static bool size_for_tests(const Bench *bench, EngineSizes *sizes, Error *err) {
 }
 
 bool command_bench(const Options *options, Error *err) {
-    Instance instance;
-    Bench bench = {.options = options, .instance = &instance};
+    Bench bench = {.options = options};
 
     if (options->prompt_tokens) add_test(&bench, "prefill", 1, options->prompt_tokens, 0);
     if (options->output_tokens) add_test(&bench, "decode", 1, 1, options->output_tokens);
@@ -212,19 +215,6 @@ bool command_bench(const Options *options, Error *err) {
         add_test(&bench, "batch", options->streams, STREAM_PROMPT_TOKENS, STREAM_OUTPUT_TOKENS);
 
     Options sized = *options;
-    if (!size_for_tests(&bench, &sized.plan.sizes, err)) return false;
-
-    Planned planned;
-    InstanceOptions loading = {.name = options->models[0], .progress.report = log_progress};
-
-    bool done = planned_open(&planned, &sized, err) &&
-                (planned.plan.fits || planned_show(&planned, &sized, stderr, err)) &&
-                instance_open(&instance, &planned.plan, &loading, err);
-    if (done) {
-        run_tests(&bench, &planned.plan);
-        instance_close(&instance);
-    }
-
-    planned_close(&planned);
-    return done;
+    return size_for_tests(&bench, &sized.plan.sizes, err) &&
+           loaded_run(&sized, run_tests, &bench, err);
 }

@@ -3,9 +3,8 @@
 
 #include "base/os.h"
 #include "cli/commands.h"
-#include "cli/planned.h"
+#include "cli/loaded.h"
 #include "engine/output.h"
-#include "plan/instance.h"
 
 /* The conversation lives where a server would keep request bodies. */
 typedef struct Chat {
@@ -146,7 +145,9 @@ static bool converse(Chat *chat, Error *err) {
     return true;
 }
 
-static bool chat_with(const Instance *instance, const Options *options, Error *err) {
+static bool chat_with(void *context, const Instance *instance, const Plan *plan, Error *err) {
+    (void)plan;
+    const Options *options = context;
     Chat chat = {
         .options = options, .model = &instance->model, .memory = instance->layout.request_memory};
 
@@ -172,19 +173,5 @@ bool command_run(const Options *options, Error *err) {
     Options alone = *options;
     if (!alone.plan.sizes.max_num_seqs) alone.plan.sizes.max_num_seqs = 1;
 
-    Planned planned;
-    Instance instance;
-    InstanceOptions loading = {
-        options->models[0], options->chat_template, {.report = log_progress}};
-
-    bool done = planned_open(&planned, &alone, err) &&
-                (planned.plan.fits || planned_show(&planned, &alone, stderr, err)) &&
-                instance_open(&instance, &planned.plan, &loading, err);
-    if (done) {
-        done = chat_with(&instance, options, err);
-        instance_close(&instance);
-    }
-
-    planned_close(&planned);
-    return done;
+    return loaded_run(&alone, chat_with, &alone, err);
 }
