@@ -68,13 +68,25 @@ static void find_tensor_names(const Checkpoint *checkpoint, Shape *shape) {
     shape->embeds = true;
 }
 
+static bool check_expert_total(const Shape *shape, Error *err) {
+    uint32_t total = 0;
+    for (uint32_t i = 0; i < shape->layer_count; i++)
+        if (shape->layers[i].ffn == &experts_block) total += shape->experts.routing.expert_count;
+
+    if (total <= MODEL_EXPERTS_MAX) return true;
+    return fail(err,
+                "its layers hold %u experts in all, and snug runs at most %u; check "
+                "'num_hidden_layers' and the number of experts",
+                total, MODEL_EXPERTS_MAX);
+}
+
 bool shape_read(const Checkpoint *checkpoint, Shape *shape, Error *err) {
     const json_t *config = checkpoint_config(checkpoint);
     *shape = (Shape){.family = family_find(config, err), .dtype = DTYPE_BF16, .prefix = "model."};
 
     if (!shape->family || !quantization_read(config, &shape->quantization, err) ||
         !config_read_dtype(config, &shape->dtype, err) ||
-        !shape->family->read_shape(checkpoint, shape, err))
+        !shape->family->read_shape(checkpoint, shape, err) || !check_expert_total(shape, err))
         return fail_in(err, "config.json");
 
     find_tensor_names(checkpoint, shape);

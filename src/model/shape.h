@@ -16,6 +16,9 @@
 #define VOCAB_MAX (1U << 22)
 #define CONTEXT_MAX (1U << 24)
 
+/* Of all layers together. A layout names every one, so this bounds the time that a plan takes. */
+#define MODEL_EXPERTS_MAX (1U << 17)
+
 typedef struct Family Family;
 
 typedef struct Block Block;

@@ -95,6 +95,7 @@ def test_the_tolerance_notices_a_tensor_that_is_left_out(tensor, tmp_path):
         ("qwen3-moe", {"mlp_only_layers": [99]}, "model.layers.3.mlp.gate.weight"),
         ("qwen3-moe", {"moe_intermediate_size": 38}, "experts.0.gate_proj.weight"),
         ("mixtral", {"num_local_experts": 1}, "'num_local_experts' (1)"),
+        ("mixtral", {"num_local_experts": 4096, "num_hidden_layers": 1024}, "4194304 experts"),
         ("mixtral", {"hidden_act": "gelu"}, "gelu"),
         ("gpt-oss", {"swiglu_limit": 0}, "swiglu_limit"),
         ("gpt-oss", {"rope_scaling": None}, "rope_scaling"),
