@@ -27,6 +27,11 @@ static inline bool text_starts_with(Text text, Text prefix) {
     return text.length >= prefix.length && text_equals((Text){text.data, prefix.length}, prefix);
 }
 
+static inline bool text_ends_with(Text text, Text suffix) {
+    return text.length >= suffix.length &&
+           text_equals((Text){text.data + text.length - suffix.length, suffix.length}, suffix);
+}
+
 static inline Text text_after(Text text, size_t skipped) {
     return (Text){text.data + skipped, text.length - skipped};
 }

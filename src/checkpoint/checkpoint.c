@@ -109,6 +109,12 @@ const StoredTensor *checkpoint_tensor_at(const Checkpoint *checkpoint, size_t in
     return &checkpoint->files.table.tensors[index];
 }
 
+size_t checkpoint_tensor_index(const Checkpoint *checkpoint, const StoredTensor *tensor) {
+    size_t index = (size_t)(tensor - checkpoint->files.table.tensors);
+    CHECK(index < checkpoint->files.table.count);
+    return index;
+}
+
 const StoredTensor *checkpoint_find(const Checkpoint *checkpoint, const char *name) {
     return tensor_table_find(&checkpoint->files.table, name);
 }

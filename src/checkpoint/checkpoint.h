@@ -41,6 +41,7 @@ const json_t *checkpoint_config(const Checkpoint *checkpoint);
 /* 0 for a folder that has only its config. */
 size_t checkpoint_tensor_count(const Checkpoint *checkpoint);
 const StoredTensor *checkpoint_tensor_at(const Checkpoint *checkpoint, size_t index);
+size_t checkpoint_tensor_index(const Checkpoint *checkpoint, const StoredTensor *tensor);
 const StoredTensor *checkpoint_find(const Checkpoint *checkpoint, const char *name);
 
 /* Every tensor whose header could be read, the unused ones included. */

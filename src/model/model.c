@@ -156,7 +156,11 @@ bool model_load(const Model *model, const Weights *weights, Arena staging, Progr
     model->backend->ops->write_vector(model->backend, model->rope_frequencies, 0, pairs, DTYPE_F32,
                                       frequencies);
 
-    return weights_load(weights, staging, progress, err);
+    if (!weights_load(weights, staging, progress, err)) return false;
+
+    if (model->layers.first == 0 && model_has_head(model))
+        weights_warn_of_unclaimed(weights, staging);
+    return true;
 }
 
 void model_forward(const Model *model, const Batch *batch) {

@@ -8,4 +8,7 @@
 /* For checkpoint_open_except. Nothing is unused in a family that snug does not know. */
 bool tensor_is_unused(const json_t *config, const char *name);
 
+/* Narrower: a layer past the last counts only if the config says that it is for speculation. */
+bool tensor_is_declared_unused(const json_t *config, const char *name);
+
 #endif

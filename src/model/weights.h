@@ -92,4 +92,8 @@ Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uin
 /* Streams every recorded tensor through `staging`, which must hold a row of any of them. */
 bool weights_load(const Weights *weights, Arena staging, Progress progress, Error *err);
 
+/* After the layout of a whole model: one warning if stored tensors that may matter were left out.
+ */
+void weights_warn_of_unclaimed(const Weights *weights, Arena scratch);
+
 #endif
