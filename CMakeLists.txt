@@ -27,7 +27,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library jansson libcurl libmicrohttpd libpcre2-8 libutf8proc hwloc nettle)
+foreach(library jansson libcurl libmicrohttpd libpcre2-8 libutf8proc hwloc nettle yaml-0.1)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -47,8 +47,9 @@ snug_layer(model snug_backend snug_checkpoint PkgConfig::libpcre2-8)
 snug_layer(text snug_base PkgConfig::libpcre2-8 PkgConfig::libutf8proc)
 snug_layer(engine snug_model snug_text)
 snug_layer(plan snug_engine PkgConfig::hwloc)
+snug_layer(explain snug_plan PkgConfig::yaml-0.1)
 snug_layer(server snug_plan PkgConfig::libmicrohttpd PkgConfig::nettle)
-snug_layer(cli snug_server)
+snug_layer(cli snug_server snug_explain)
 
 target_compile_options(snug_backend PRIVATE -O3)
 
