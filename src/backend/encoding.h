@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "base/blocks.h"
 #include "base/dtype.h"
 #include "base/size.h"
 
@@ -18,17 +19,27 @@ typedef enum Encoding {
     ENCODING_FP8_BLOCKS, /* E4M3, and a scale for each 128 × 128 block. */
     ENCODING_MXFP4,      /* E2M1, and a power of two for each 32: 17 bytes. */
     ENCODING_NVFP4,      /* E2M1, an E4M3 scale for each 16 (9 bytes), and one for the tensor. */
+    ENCODING_BLOCKS,     /* GGUF's blocks, of the types that the matrix's runs give. */
 
     /* These are sized for plans, and no back end computes with them. */
     ENCODING_INT8_GROUPS, /* A 16-bit scale for each `group`. */
     ENCODING_INT4_GROUPS, /* The same, and with `has_zeros` a 4-bit zero point. */
 } Encoding;
 
+#define BLOCK_RUNS_MAX 4
+
+/* Consecutive rows of one type. A file may quantize the parts of a stacked matrix differently. */
+typedef struct BlockRun {
+    uint32_t type : 8; /* A BlockType. */
+    uint32_t rows : 24;
+} BlockRun;
+
 typedef struct MatrixSpec {
     Encoding encoding;
     DType dtype; /* For ENCODING_PLAIN. */
     uint32_t group;
     bool has_zeros;
+    BlockRun runs[BLOCK_RUNS_MAX]; /* For ENCODING_BLOCKS: they cover the rows in order. */
 
     uint32_t rows;
     uint32_t columns;
@@ -39,7 +50,7 @@ typedef struct MatrixSpec {
 
 /* Whole rows of a quantized matrix, each array row-major. */
 typedef struct QuantizedRows {
-    const uint8_t *codes;        /* In FP4, the even column is the low nibble. */
+    const uint8_t *codes; /* In FP4, the even column is the low nibble. Or blocks, as stored. */
     const uint8_t *group_scales; /* FP4's byte for each group. */
     const float *scales;         /* encoding_scale_count for each row. */
 } QuantizedRows;

@@ -13,6 +13,7 @@ typedef struct Tensor {
     void *data;
     DType dtype;
     Encoding encoding;
+    BlockRun runs[BLOCK_RUNS_MAX];
     uint32_t rows; /* 0 for a tensor that the model does not have. */
     uint32_t columns;
     bool gated;       /* A matrix whose first half of rows gates the second, by SwiGLU. */

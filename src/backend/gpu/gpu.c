@@ -10,19 +10,22 @@
 #define WORKSPACE_BASE_BYTES (256 * MIB)
 
 /* ggml keeps each scale inside the block of values that it scales. */
-typedef struct BlockType {
+typedef struct GgmlType {
     uint32_t values;
     size_t bytes;
-} BlockType;
+} GgmlType;
 
-static const BlockType q8_0 = {32, 34};
-static const BlockType q4_0 = {32, 18};
-static const BlockType q4_1 = {32, 20};
-static const BlockType mxfp4 = {32, 17};
-static const BlockType nvfp4 = {64, 36};
+static const GgmlType q8_0 = {32, 34};
+static const GgmlType q4_0 = {32, 18};
+static const GgmlType q4_1 = {32, 20};
+static const GgmlType mxfp4 = {32, 17};
+static const GgmlType nvfp4 = {64, 36};
 
-static BlockType block_type(MatrixSpec spec) {
+static GgmlType ggml_type_of(MatrixSpec spec) {
     switch (spec.encoding) {
+    case ENCODING_BLOCKS:
+        return (GgmlType){block_formats[spec.runs[0].type].weights,
+                          block_formats[spec.runs[0].type].bytes};
     case ENCODING_PLAIN: break;
     case ENCODING_FP8_ROWS:
     case ENCODING_FP8_BLOCKS:
@@ -31,10 +34,10 @@ static BlockType block_type(MatrixSpec spec) {
     case ENCODING_NVFP4: return nvfp4;
     case ENCODING_INT4_GROUPS: return spec.has_zeros ? q4_1 : q4_0;
     }
-    return (BlockType){1, dtype_bytes(spec.dtype)};
+    return (GgmlType){1, dtype_bytes(spec.dtype)};
 }
 
-static size_t bytes_of(BlockType type, size_t values) {
+static size_t bytes_of(GgmlType type, size_t values) {
     return mul_sat(divide_up(values, type.values), type.bytes);
 }
 
@@ -43,7 +46,7 @@ static void *take_bytes(Arena *arena, size_t bytes) {
 }
 
 static Tensor take_matrix(Arena *arena, MatrixSpec spec) {
-    BlockType type = block_type(spec);
+    GgmlType type = ggml_type_of(spec);
     size_t row_bytes = bytes_of(type, spec.columns);
     size_t last_row_bytes =
         type.values > 1 ? bytes_of(type, round_up(spec.columns, READ_AHEAD_COLUMNS)) : row_bytes;
