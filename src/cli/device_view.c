@@ -95,6 +95,7 @@ static void print_row(const Terminal *terminal, const Plan *plan, const PlannedD
     fprintf(out, " %10s  %10s", total.text, size_text(device->limit_bytes).text);
     print_layers(out, plan, on);
 
+    if (on->demand.total == 0) paint(terminal, FAINT, "  unused");
     if (on->demand.total > device->limit_bytes) paint(terminal, BOLD_RED, "  over");
     fputc('\n', out);
 }

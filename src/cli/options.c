@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "cli/terminal.h"
+
 #define NAME_BYTES 64
 #define TYPO_EDITS_MAX 2
 
@@ -147,6 +149,7 @@ static bool read_flag(const char *word, Words *words, Options *options, Error *e
     if (!value || !*value)
         return usage_error(err, "--%s needs a value: --%s %s", name, name, flag->value_name);
 
+    options->typed[flag - flags] = value;
     return store_value(flag, value, options, err) || fail_in(err, "--%s", name);
 }
 
@@ -210,4 +213,20 @@ bool options_parse(int argc, char **argv, Options *options, Error *err) {
 
     return find_command(argv[1], options, err) &&
            read_command_words((Words){argv + 2, argv + argc}, options, err);
+}
+
+void options_print_others(FILE *out, const Options *options) {
+    for (const Flag *flag = flags; flag->names[0]; flag++) {
+        const char *value = options->typed[flag - flags];
+        bool is_planned = flag->offset >= offsetof(Options, plan) &&
+                          flag->offset < offsetof(Options, plan) + sizeof options->plan;
+        if (!value || is_planned) continue;
+
+        /* A key is never shown. With the variable unset, the pasted line is refused. */
+        fprintf(out, " --%s ", flag->names[0]);
+        if (flag->offset == offsetof(Options, api_key))
+            fputs("\"$SNUG_API_KEY\"", out);
+        else
+            print_quoted(out, value);
+    }
 }

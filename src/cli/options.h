@@ -2,6 +2,8 @@
 #ifndef SNUG_CLI_OPTIONS_H
 #define SNUG_CLI_OPTIONS_H
 
+#include <stdio.h>
+
 #include "plan/plan.h"
 
 /* Bits, so that a flag can name the commands that take it. */
@@ -13,6 +15,8 @@ typedef enum CommandId {
     COMMAND_CHECK = 1 << 4,
     COMMAND_BENCH = 1 << 5,
 } CommandId;
+
+#define FLAGS_MAX 64
 
 typedef struct Options Options;
 
@@ -54,6 +58,8 @@ struct Options {
     uint32_t streams;
     uint32_t depth;
     uint32_t repeats;
+
+    const char *typed[FLAGS_MAX]; /* The value of each of `flags` that was given one. */
 };
 
 typedef enum FlagType {
@@ -85,6 +91,9 @@ extern const Flag flags[];
 extern const Options default_options;
 
 bool options_parse(int argc, char **argv, Options *options, Error *err);
+
+/* Prints the flags given that a plan does not depend on, as words for a shell. */
+void options_print_others(FILE *out, const Options *options);
 
 /* For all commands when `command` is NULL. */
 void help_print(const Command *command);

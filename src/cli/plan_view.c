@@ -61,9 +61,9 @@ static void print_verdict(const Terminal *terminal, const Plan *plan) {
 static void print_sizes(FILE *out, const PlannedModel *model, uint32_t index) {
     EngineSizes sizes = model->whole.sizes;
 
-    fprintf(out, "[%u] A context of %s tokens, a pool of %s and %s at once", index + 1,
+    fprintf(out, "[%u] A context of %s tokens, a pool of %s tokens and %s sequence%s at once", index + 1,
             count_text(sizes.max_model_len).text, count_text(sizes.kv_tokens).text,
-            count_text(sizes.max_num_seqs).text);
+            count_text(sizes.max_num_seqs).text, sizes.max_num_seqs == 1 ? "" : "s");
     print_split(out, model);
     fputs(".\n", out);
 }
@@ -91,17 +91,18 @@ static void print_word(void *out, const char *word) {
     print_quoted(out, word);
 }
 
-static void print_remedies(FILE *out, const Plan *plan, const char *command) {
+static void print_remedies(FILE *out, const Plan *plan, const Options *options) {
     if (plan->remedy_count > 0) fputs("\nEach of these was planned, and fits:\n", out);
 
     for (uint32_t i = 0; i < plan->remedy_count; i++) {
-        fprintf(out, "  - %s\n      snug %s", plan->remedies[i].summary, command);
+        fprintf(out, "  - %s\n      snug %s", plan->remedies[i].summary, options->command->name);
         plan_write_remedy(plan, &plan->remedies[i], (WordSink){print_word, out});
+        options_print_others(out, options);
         fputc('\n', out);
     }
 }
 
-void plan_view_print(FILE *out, const Plan *plan, const char *command) {
+void plan_view_print(FILE *out, const Plan *plan, const Options *options) {
     Terminal terminal = terminal_on(out);
     for (uint32_t i = 0; i < plan->model_count; i++) print_model(out, plan, i);
 
@@ -111,6 +112,6 @@ void plan_view_print(FILE *out, const Plan *plan, const char *command) {
 
     print_verdict(&terminal, plan);
     for (uint32_t i = 0; i < plan->model_count; i++) print_outlook(out, plan, i);
-    print_remedies(out, plan, command);
+    print_remedies(out, plan, options);
     fflush(out);
 }

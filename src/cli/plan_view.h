@@ -4,9 +4,10 @@
 
 #include <stdio.h>
 
-#include "plan/plan.h"
+#include "cli/options.h"
 
-/* `command` is the one that remedies are shown with. Colours on a terminal, unless NO_COLOR. */
-void plan_view_print(FILE *out, const Plan *plan, const char *command);
+/* Remedies keep the command and other flags of `options`.
+ * Colours on a terminal, unless NO_COLOR. */
+void plan_view_print(FILE *out, const Plan *plan, const Options *options);
 
 #endif

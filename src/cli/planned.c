@@ -66,7 +66,7 @@ bool planned_show(const Planned *planned, const Options *options, FILE *table, E
         puts(planned->json.data);
         fflush(stdout);
     } else {
-        plan_view_print(table, &planned->plan, options->command->name);
+        plan_view_print(table, &planned->plan, options);
     }
 
     if (!planned->plan.fits) *err = (Error){.kind = ERROR_DOES_NOT_FIT};

@@ -103,6 +103,8 @@ const Flag flags[] = {
 };
 // clang-format on
 
+_Static_assert(COUNT(flags) <= FLAGS_MAX, "Options has room for each flag");
+
 const Options default_options = {
     .device = "auto",
     .host = "127.0.0.1",

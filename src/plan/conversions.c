@@ -36,7 +36,7 @@ void conversions_list(Plan *plan, uint32_t model) {
 
     const char *possible[CONVERSIONS_MAX] = {
         on_a_gpu ? stored_on_a_gpu(whole->shape->quantization.encoding) : NULL,
-        planned->subject->is_foreign ? NULL : while_loading(whole->requantized),
+        while_loading(whole->requantized),
         on_a_gpu && whole->cache_is_fp8 ? "the FP8 cache is Q8_0 on a GPU: 34 bytes for each 32"
                                         : NULL,
     };

@@ -4,6 +4,8 @@
 
 #include "base/buffer.h"
 
+#define SUGGESTIONS_MAX 3
+
 /* A card's size is the least that CUDA is known to report for it, before its context is made.
  * A Mac's is Metal's default working set: the least reported at 16, 24, 64 and 128 GB, and
  * otherwise two thirds of up to 32 GB, or three quarters of more. Bandwidths are the makers' peaks.
@@ -64,16 +66,46 @@ static bool names_match(Text a, Text b) {
     }
 }
 
-const Product *catalogue_find(Text name, Error *err) {
-    char storage[512];
-    Buffer known = buffer_over(storage, sizeof storage);
+/* Whether `part` is somewhere in `name`, as "4090" and "A100-80G" are in theirs. */
+static bool name_holds(Text name, Text part) {
+    do {
+        Text ahead = name;
+        Text wanted = part;
+
+        int letter = next_letter(&wanted);
+        while (letter != 0 && letter == next_letter(&ahead)) letter = next_letter(&wanted);
+        if (letter == 0) return true;
+    } while (next_letter(&name) != 0);
+    return false;
+}
+
+static void refuse_name(Text name, Error *err) {
+    char all_storage[512];
+    char like_storage[512];
+    Buffer all = buffer_over(all_storage, sizeof all_storage);
+    Buffer like = buffer_over(like_storage, sizeof like_storage);
+    size_t like_count = 0;
 
     for (const Product *product = catalogue; product < catalogue + COUNT(catalogue); product++) {
-        if (names_match(name, text_of(product->name))) return product;
-        if (product->usable_mib > 0) buffer_format(&known, "%s, ", product->name);
+        if (product->usable_mib == 0) continue;
+
+        buffer_format(&all, "%s, ", product->name);
+        if (name_holds(text_of(product->name), name))
+            buffer_format(&like, "%s%s", like_count++ > 0 ? " or " : "", product->name);
     }
 
-    error_set(err, ERROR_USAGE, "there is no device '%.*s'; give one of %sgpu:SIZE or cpu:SIZE",
-              (int)name.length, name.data, known.data);
+    if (like_count >= 1 && like_count <= SUGGESTIONS_MAX)
+        error_set(err, ERROR_USAGE, "there is no device '%.*s'; did you mean %s?", (int)name.length,
+                  name.data, like.data);
+    else
+        error_set(err, ERROR_USAGE, "there is no device '%.*s'; give one of %sgpu:SIZE or cpu:SIZE",
+                  (int)name.length, name.data, all.data);
+}
+
+const Product *catalogue_find(Text name, Error *err) {
+    for (const Product *product = catalogue; product < catalogue + COUNT(catalogue); product++)
+        if (names_match(name, text_of(product->name))) return product;
+
+    refuse_name(name, err);
     return NULL;
 }

@@ -6,18 +6,13 @@
 /* For a machine that is not here. */
 #define USUAL_THREADS 16
 
-/* Without --memory, a host is not filled: the pool is what 2 GiB holds, within these bounds. */
-#define MODEST_POOL_BYTES (2 * GIB)
-#define MODEST_POOL_TOKENS_MIN 8192
-#define MODEST_POOL_TOKENS_MAX 32768
-
 typedef struct Concurrency {
     uint32_t seqs;
     uint32_t batched_tokens;
 } Concurrency;
 
-static const Concurrency roomy = {64, 512};
-static const Concurrency lean = {16, 256};
+static const Concurrency roomy = {ROOMY_SEQS, 512};
+static const Concurrency lean = {LEAN_SEQS, 256};
 
 static bool check_split(const PlanFlags *flags, const Shape *shape, Error *err) {
     uint32_t ranks = max_u32(flags->tensor_parallel, 1);
@@ -37,6 +32,13 @@ static bool check_split(const PlanFlags *flags, const Shape *shape, Error *err) 
     return true;
 }
 
+static bool check_quantization(const PlanFlags *flags, const Subject *subject, Error *err) {
+    if (!flags->quantization || !subject->is_foreign) return true;
+    return fail_as(err, ERROR_USAGE,
+                   "--quantization cannot be sized for a family that snug does not know; leave it "
+                   "out, or plan a quantized checkpoint");
+}
+
 bool problem_arrange(Problem *problem, Error *err) {
     const PlanFlags *flags = &problem->flags;
     if (!hardware_list(&problem->hardware, &flags->on, &problem->supply, flags->memory, err) ||
@@ -47,7 +49,7 @@ bool problem_arrange(Problem *problem, Error *err) {
     size_t table_bytes = 0;
     for (uint32_t i = 0; i < problem->model_count; i++) {
         const Subject *subject = &problem->subjects[i];
-        if (!check_split(flags, &subject->shape, err)) return fail_in(err, "%s", subject->name);
+        if (!check_split(flags, &subject->shape, err) || !check_quantization(flags, subject, err)) return fail_in(err, "%s", subject->name);
         table_bytes += checkpoint_table_bytes(subject->checkpoint);
     }
 
@@ -57,24 +59,27 @@ bool problem_arrange(Problem *problem, Error *err) {
     return true;
 }
 
-/* The most tokens that the pool may hold before it is grown for a context that was asked for. */
-static uint32_t pool_ceiling(const Problem *problem, CacheNeed need) {
-    if (problem->flags.sizes.kv_tokens) return problem->flags.sizes.kv_tokens;
-    if (!problem->choice.is_modest) return KV_TOKENS_MAX;
-
-    size_t tokens = MODEST_POOL_BYTES / max_size(need.token_bytes, 1);
-    tokens = min_size(max_size(tokens, MODEST_POOL_TOKENS_MIN), MODEST_POOL_TOKENS_MAX);
-    return (uint32_t)(tokens / KV_PAGE_TOKENS * KV_PAGE_TOKENS);
+size_t problem_sequence_bytes(const Problem *problem, uint32_t model) {
+    const Shape *shape = &problem->subjects[model].shape;
+    return shape_cache_need(shape, problem->flags.cache_is_fp8).sequence_bytes;
 }
 
-static uint32_t chosen_seqs(const Problem *problem, uint32_t wanted, CacheNeed need) {
-    uint32_t batched_tokens = problem->flags.sizes.max_num_batched_tokens;
-    EngineSizes sizes = {.max_num_seqs = batched_tokens ? min_u32(wanted, batched_tokens) : wanted};
+/* The most tokens that the pool may hold before it is grown for a context that was asked for. */
+static uint32_t pool_ceiling(const Problem *problem, uint32_t model) {
+    if (problem->flags.sizes.kv_tokens) return problem->flags.sizes.kv_tokens;
 
-    while (sizes.max_num_seqs > 1 && mul_sat(sizes.max_num_seqs + engine_snapshot_count(sizes),
-                                             need.sequence_bytes) > problem->choice.slot_mib * MIB)
-        sizes.max_num_seqs--;
-    return max_u32(sizes.max_num_seqs, problem->choice.full_sequences);
+    uint32_t tokens = problem->choice.ceilings[model].pool_tokens;
+    return tokens ? tokens : KV_TOKENS_MAX;
+}
+
+static uint32_t chosen_seqs(const Problem *problem, uint32_t model, uint32_t seqs) {
+    const Choice *choice = &problem->choice;
+    uint32_t batched_tokens = problem->flags.sizes.max_num_batched_tokens;
+
+    if (batched_tokens) seqs = min_u32(seqs, batched_tokens);
+    if (choice->ceilings[model].seqs) seqs = min_u32(seqs, choice->ceilings[model].seqs);
+    if (problem_sequence_bytes(problem, model) > 0) seqs = min_u32(seqs, choice->slotted_seqs);
+    return max_u32(seqs, choice->full_sequences);
 }
 
 /* An embedding ends with its prompt, so nothing is gained by keeping more than one context. */
@@ -89,15 +94,14 @@ static size_t chosen_pool(const Problem *problem, const Shape *shape, EngineSize
 
 EngineSizes problem_sizes(const Problem *problem, uint32_t model) {
     const Shape *shape = &problem->subjects[model].shape;
-    CacheNeed need = shape_cache_need(shape, problem->flags.cache_is_fp8);
     Concurrency usual = problem->choice.is_roomy ? roomy : lean;
-    uint32_t ceiling = pool_ceiling(problem, need);
+    uint32_t ceiling = pool_ceiling(problem, model);
     EngineSizes sizes = problem->flags.sizes;
 
     if (!sizes.max_model_len) sizes.max_model_len = min_u32(problem->choice.context, ceiling);
     sizes.max_model_len = min_u32(sizes.max_model_len, shape->context_max);
 
-    if (!sizes.max_num_seqs) sizes.max_num_seqs = chosen_seqs(problem, usual.seqs, need);
+    if (!sizes.max_num_seqs) sizes.max_num_seqs = chosen_seqs(problem, model, usual.seqs);
     if (!sizes.max_num_batched_tokens)
         sizes.max_num_batched_tokens = max_u32(usual.batched_tokens, 2 * sizes.max_num_seqs);
 

@@ -6,13 +6,22 @@
 #include "plan/search/groups.h"
 #include "plan/search/weighing.h"
 
+#define LEAN_SEQS 16
+#define ROOMY_SEQS 64
+
+/* The most that is chosen for one model, however much fits. 0 is no limit. */
+typedef struct Ceiling {
+    uint32_t seqs;
+    uint32_t pool_tokens;
+} Ceiling;
+
 /* The solver's values for what the flags leave open. Each model takes what it can use of them. */
 typedef struct Choice {
     uint32_t context;
     uint32_t pool_tokens;
-    uint32_t slot_mib; /* For windows and fixed states, which limits the sequences. */
-    bool is_roomy;     /* More sequences, in larger steps. */
-    bool is_modest;    /* Leaves most of the memory alone. */
+    uint32_t slotted_seqs; /* For a model with windows or states, where each sequence costs. */
+    bool is_roomy;         /* More sequences, in larger steps. */
+    Ceiling ceilings[MODELS_MAX];
 
     uint32_t full_sequences; /* A pool for this many whole contexts; 0 for no such need. */
 } Choice;
@@ -37,6 +46,9 @@ typedef struct Problem {
 
 /* Call it first, and after changing any flag but a size or a type. Refuses impossible flags. */
 bool problem_arrange(Problem *problem, Error *err);
+
+/* What a model's windows and recurrent states hold for one sequence. */
+size_t problem_sequence_bytes(const Problem *problem, uint32_t model);
 
 /* The flags' sizes, and the choice's where they give none. */
 EngineSizes problem_sizes(const Problem *problem, uint32_t model);

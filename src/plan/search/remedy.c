@@ -59,13 +59,14 @@ static void offer_shorter_context(Plan *plan, Problem problem, const char *furth
     uint32_t *context = &problem.flags.sizes.max_model_len;
     uint32_t too_long = least_sizes(plan).max_model_len;
 
+    bool drops_pool = problem.flags.sizes.kv_tokens > 0;
     problem.flags.sizes.kv_tokens = 0;
     solve_largest(&problem, context, CONTEXT_MIN, too_long);
     if (*context == 0 || *context == too_long) return;
 
     *context = round_for_people(*context);
-    offer(plan, &problem, "shorten the context to %s tokens%s", count_text(*context).text,
-          further_change);
+    offer(plan, &problem, "shorten the context%s to %s tokens%s", drops_pool ? " and the pool" : "",
+          count_text(*context).text, further_change);
 }
 
 static Problem with_few_requests(const Plan *plan, Problem problem) {
@@ -130,7 +131,20 @@ static void offer_another_split(Plan *plan, Problem problem) {
     }
 }
 
-static void offer_more_devices(Plan *plan, Problem problem) {
+/* Says at once when trying each count in turn would be in vain. */
+static bool fits_with_most_devices(Problem problem) {
+    const Machines given = problem.flags.on;
+    Error too_many;
+
+    for (uint32_t count = DEVICES_MAX; count > 0; count--) {
+        problem.flags.on = given;
+        if (machines_grow(&problem.flags.on, count) && problem_arrange(&problem, &too_many))
+            return place_fits(&problem, MARGIN_SAFE);
+    }
+    return false;
+}
+
+static void offer_more_devices(Plan *plan, Problem problem, const char *further_change) {
     const Machines given = problem.flags.on;
     Error too_many;
 
@@ -138,15 +152,15 @@ static void offer_more_devices(Plan *plan, Problem problem) {
     bool drops_pipeline = problem.flags.pipeline_parallel > 0;
     problem.flags.pipeline_parallel = 0;
     if (given.spec_count == 0 || !problem_arrange(&problem, &too_many) ||
-        place_fits(&problem, MARGIN_SAFE))
+        place_fits(&problem, MARGIN_SAFE) || !fits_with_most_devices(problem))
         return;
 
     for (uint32_t count = 1; count < DEVICES_MAX; count++) {
         problem.flags.on = given;
         const Product *added = machines_grow(&problem.flags.on, count);
 
-        if (added && offer(plan, &problem, "add %u more %s%s", count, added->name,
-                           drops_pipeline ? ", and let the pipeline grow" : ""))
+        if (added && offer(plan, &problem, "add %u more %s%s%s", count, added->name,
+                           drops_pipeline ? ", and let the pipeline grow" : "", further_change))
             return;
     }
 }
@@ -163,6 +177,19 @@ static void offer_more_memory(Plan *plan, Problem problem) {
           problem.flags.on.spec_count > 0 ? "the devices have" : "this machine has");
 }
 
+/* For flags that are too much in several ways at once. */
+static void offer_fresh_start(Plan *plan, Problem problem) {
+    problem.flags.sizes = (EngineSizes){0};
+    if (offer(plan, &problem, "let snug choose the context, the pool and the sequences")) return;
+
+    PlanFlags *flags = &problem.flags;
+    flags->memory = 0;
+    flags->tensor_parallel = 0;
+    flags->pipeline_parallel = 0;
+    if (!offer(plan, &problem, "let snug choose the sizes, the split and how much memory to use"))
+        offer_more_devices(plan, problem, ", and let snug choose the sizes, split and memory");
+}
+
 void remedies_find(Plan *plan, const Problem *problem) {
     offer_smaller_pool(plan, *problem);
     offer_shorter_context(plan, *problem, "");
@@ -175,6 +202,8 @@ void remedies_find(Plan *plan, const Problem *problem) {
 
     offer_quantization(plan, *problem);
     offer_another_split(plan, *problem);
-    offer_more_devices(plan, *problem);
+    offer_more_devices(plan, *problem, "");
     offer_more_memory(plan, *problem);
+
+    if (plan->remedy_count == 0) offer_fresh_start(plan, *problem);
 }
