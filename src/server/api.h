@@ -12,8 +12,8 @@
 /* A piece has room for one token as escaped text and as a list of bytes, and a little more. */
 #define PIECE_BYTES_MAX (11 * (size_t)TOKEN_BYTES_MAX)
 
-/* So that a piece can hold it. */
-#define MODEL_NAME_BYTES_MAX TOKEN_BYTES_MAX
+/* So that a piece can hold it, and a page every model's. */
+#define MODEL_NAME_BYTES_MAX 512
 
 typedef struct Call {
     const ServedModel *model;
@@ -45,6 +45,8 @@ typedef struct Api {
 
     /* Adds the next piece of the answer, of PIECE_BYTES_MAX at most. */
     WriteStatus (*write)(void *answer, JsonWriter *json);
+
+    bool embeds; /* The kind of model that is meant where a request names none. */
 } Api;
 
 /* From the workspace. NULL, with an error, when it is full. */

@@ -16,6 +16,9 @@
 #define FAIR_BYTES_PER_SECOND (64.0 * KIB)
 #define RETRY_AFTER_SECONDS "1"
 
+/* The longest is the list of models. */
+#define PAGE_BYTES_MAX (OFFERS_MAX * (6 * (size_t)MODEL_NAME_BYTES_MAX + 256))
+
 /* libmicrohttpd allocates this for an answer, and uses it only for clients of HTTP/1.0. */
 #define ANSWER_BLOCK_BYTES KIB
 
@@ -93,9 +96,9 @@ static bool send_response(Connection *connection, HttpStatus status, const char 
 /* The route's page, or the refusal. */
 static bool send_page(Connection *connection, const char *path) {
     const Exchange *exchange = &connection->exchange;
-    char storage[PIECE_BYTES_MAX];
+    char storage[PAGE_BYTES_MAX];
     Buffer buffer = buffer_over(storage, sizeof storage);
-    Page page = {.status = HTTP_OK, .json.out = &buffer};
+    Page page = {.allowed = exchange->allowed, .status = HTTP_OK, .json.out = &buffer};
 
     if (exchange->is_refused)
         page_refuse(&page, &exchange->refusal);
@@ -177,9 +180,11 @@ bool connection_take_head(Connection *connection, const char *method, const char
         .authorization = header(connection, "Authorization"),
         .x_api_key = header(connection, "x-api-key"),
     };
-    if (site_admit(connection->site, &visit, &exchange->route, &exchange->refusal) &&
-        (!exchange->route->api || expect_body(connection)))
-        return true;
+    Admission admission;
+    bool is_admitted = site_admit(connection->site, &visit, &admission, &exchange->refusal);
+    exchange->route = admission.route;
+    exchange->allowed = admission.allowed;
+    if (is_admitted && (!exchange->route->api || expect_body(connection))) return true;
 
     connection_refuse(connection);
     if (header(connection, "Expect") || declared_length(connection) > DISCARDED_BYTES_MAX)
@@ -190,8 +195,8 @@ bool connection_take_head(Connection *connection, const char *method, const char
 /* Put off until the body's first byte, so that a client that sends none holds nothing. */
 static void join_queue(Connection *connection) {
     Exchange *exchange = &connection->exchange;
-    exchange->job = queue_admit(connection->queue, exchange->route->api, exchange->body_bytes_max,
-                                &exchange->refusal);
+    exchange->job = queue_admit(connection->queue, exchange->route->api, exchange->allowed,
+                                exchange->body_bytes_max, &exchange->refusal);
     connection->kept_up_until = os_seconds();
     if (exchange->job) return;
 

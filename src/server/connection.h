@@ -20,6 +20,7 @@ typedef enum ConnectionState {
 /* All that starts afresh with each request. */
 typedef struct Exchange {
     const Route *route;
+    OfferSet allowed;
     Job *job;
 
     size_t body_bytes_max; /* As declared, or the limit for a body sent in chunks. */

@@ -4,7 +4,8 @@
 
 #define STACK_BYTES (CHAT_TEMPLATE_STACK_BYTES + 256 * KIB)
 
-static bool read_body(IntakeTask *task, Draft *draft, Refusal *refusal) {
+static bool read_body(IntakeTask *task, IntakeResult *result) {
+    Refusal *refusal = &result->refusal;
     Error *err = refusal_begin(refusal, HTTP_BAD_REQUEST, NULL);
 
     json_t *body = json_parse(task->body, &task->workspace, err);
@@ -12,13 +13,17 @@ static bool read_body(IntakeTask *task, Draft *draft, Refusal *refusal) {
     if (!json_is_object(body))
         return fail(err, "the body must be a JSON object, not %s", json_kind(body));
 
-    Call call = {.model = task->model, .body = body, .workspace = &task->workspace};
-    return task->api->read(&call, draft, refusal);
+    if (!catalog_choose(task->catalog, task->allowed, body, task->api->embeds, &result->offer,
+                        refusal))
+        return false;
+
+    Call call = {task->catalog->offers[result->offer].model, body, &task->workspace};
+    return task->api->read(&call, &result->draft, refusal);
 }
 
 static void run_task(IntakeTask *task, IntakeResult *result) {
     *result = (IntakeResult){0};
-    result->is_accepted = read_body(task, &result->draft, &result->refusal);
+    result->is_accepted = read_body(task, result);
 
     Refusal *refusal = &result->refusal;
     if (!result->is_accepted && refusal->error.kind == ERROR_NO_ROOM)

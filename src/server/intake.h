@@ -6,17 +6,20 @@
 #include <pthread.h>
 
 #include "server/api.h"
+#include "server/catalog.h"
 #include "server/waker.h"
 
 typedef struct IntakeTask {
     const Api *api;
-    const ServedModel *model;
+    const Catalog *catalog;
+    OfferSet allowed;
     Text body;
     Arena workspace;
 } IntakeTask;
 
 typedef struct IntakeResult {
     bool is_accepted;
+    uint32_t offer;
     Draft draft;
     Refusal refusal;
 } IntakeResult;

@@ -11,10 +11,13 @@ void queue_stop(Queue *queue) {
     intake_stop(&queue->intake);
 }
 
-void queue_serve(Queue *queue, const Service *service) {
+void queue_serve(Queue *queue, const Service *service, const Catalog *catalog) {
     queue->service = service;
     queue->bodies = block_pool_over(service->memory.bodies);
-    queue->shares = block_pool_over(service->memory.requests);
+    queue->catalog = catalog;
+
+    for (uint32_t i = 0; i < catalog->count; i++)
+        queue->shares[i] = block_pool_over(catalog->offers[i].requests);
 }
 
 static Job *first_in(const Queue *queue, JobState state) {
@@ -37,12 +40,14 @@ static void grant_body_room(Queue *queue) {
     }
 }
 
-Job *queue_admit(Queue *queue, const Api *api, size_t body_bytes_max, Refusal *refusal) {
+Job *queue_admit(Queue *queue, const Api *api, OfferSet allowed, size_t body_bytes_max,
+                 Refusal *refusal) {
     CHECK(body_bytes_max <= queue->bodies.size);
     if (queue->count == JOBS_MAX) return NULL;
 
     Job *job = queue->line[queue->count++];
-    *job = (Job){.api = api, .refusal = refusal, .body_bytes_max = body_bytes_max};
+    *job =
+        (Job){.api = api, .allowed = allowed, .refusal = refusal, .body_bytes_max = body_bytes_max};
 
     grant_body_room(queue);
     return job;
@@ -81,8 +86,7 @@ static void remove_finished(Queue *queue) {
 
         if (is_done_with(job)) {
             block_pool_give(&queue->bodies, &job->body);
-            block_pool_give(&queue->shares, &job->share);
-            if (queue->in_workspace == job) queue->in_workspace = NULL;
+            block_pool_give(&queue->shares[job->offer], &job->share);
         } else {
             queue->line[i] = queue->line[kept];
             queue->line[kept++] = job;
@@ -99,43 +103,65 @@ static bool size_share(const Queue *queue, Job *job, const IntakeResult *result)
 
     Arena measure = {0};
     reply_layout(&measure, job->api, &result->draft);
+    job->offer = result->offer;
     job->share_bytes = measure.used;
-    if (job->share_bytes <= queue->shares.size) return true;
+
+    size_t room = queue->shares[job->offer].size;
+    if (job->share_bytes <= room) return true;
 
     return refuse(job->refusal, HTTP_BAD_REQUEST, "request_too_large",
                   "the request needs %s, and the plan has %s for all requests; split it, "
                   "or ask for fewer choices, tokens or logprobs",
-                  size_text(job->share_bytes).text, size_text(queue->shares.size).text);
+                  size_text(job->share_bytes).text, size_text(room).text);
+}
+
+/* Whether a job before this one is waiting for the same model's memory. */
+static bool must_give_way(const Queue *queue, const Job *job) {
+    for (uint32_t i = 0; queue->line[i] != job; i++)
+        if (queue->line[i]->state == JOB_NEEDS_REPLY_ROOM && queue->line[i]->offer == job->offer)
+            return true;
+    return false;
+}
+
+static bool take_share(Queue *queue, Job *job) {
+    BlockPool *pool = &queue->shares[job->offer];
+    if (job->share.base && job->share.size >= job->share_bytes) return true;
+
+    /* A template that tells the time can make a second reading longer than the first. */
+    block_pool_give(pool, &job->share);
+    return !must_give_way(queue, job) && block_pool_take(pool, job->share_bytes, &job->share);
+}
+
+static void start_reply(Queue *queue, Job *job, const Draft *draft) {
+    Arena share = {.base = job->share.base, .size = job->share.size};
+    job->reply = reply_layout(&share, job->api, draft);
+    job->state = JOB_RUNNING;
+
+    reply_start(job->reply, queue->catalog->offers[job->offer].model->engine, queue->waker);
 }
 
 static void collect_from_intake(Queue *queue) {
     Job *job = queue->in_workspace;
-    if (!job || job->state != JOB_IN_INTAKE) return;
-
-    const IntakeResult *result = intake_result(&queue->intake);
+    const IntakeResult *result = job ? intake_result(&queue->intake) : NULL;
     if (!result) return;
-    block_pool_give(&queue->bodies, &job->body);
+    queue->in_workspace = NULL;
 
-    if (job->refusal && size_share(queue, job, result)) {
-        job->state = JOB_NEEDS_REPLY_ROOM;
-        queue->draft = &result->draft;
-    } else {
+    if (!job->refusal || !size_share(queue, job, result))
         job->state = JOB_REFUSED;
-        queue->in_workspace = NULL;
-    }
+    else if (take_share(queue, job))
+        start_reply(queue, job, &result->draft);
+    else
+        job->state = JOB_NEEDS_REPLY_ROOM;
+
+    if (job->state != JOB_NEEDS_REPLY_ROOM) block_pool_give(&queue->bodies, &job->body);
 }
 
 static void grant_reply_room(Queue *queue) {
-    Job *job = queue->in_workspace;
-    if (!job || job->state != JOB_NEEDS_REPLY_ROOM) return;
-    if (!block_pool_take(&queue->shares, job->share_bytes, &job->share)) return;
-
-    Arena share = {.base = job->share.base, .size = job->share.size};
-    job->reply = reply_layout(&share, job->api, queue->draft);
-    job->state = JOB_RUNNING;
-    queue->in_workspace = NULL;
-
-    reply_start(job->reply, queue->service->model->engine, queue->waker);
+    for (uint32_t i = 0; i < queue->count; i++) {
+        Job *job = queue->line[i];
+        if (job->state == JOB_NEEDS_REPLY_ROOM && take_share(queue, job))
+            job->state = JOB_NEEDS_INTAKE;
+    }
 }
 
 static void hand_to_intake(Queue *queue) {
@@ -147,7 +173,8 @@ static void hand_to_intake(Queue *queue) {
 
     IntakeTask task = {
         .api = job->api,
-        .model = queue->service->model,
+        .catalog = queue->catalog,
+        .allowed = job->allowed,
         .body = {(const char *)job->body.base, job->body_length},
         .workspace = queue->service->memory.workspace,
     };

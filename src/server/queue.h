@@ -1,8 +1,9 @@
 /* queue.h: a request's way through the planned memory. HTTP thread only.
  *
- * A job takes room for its body, then the workspace, then its whole share of request memory, each
- * in order of arrival. It never waits for an earlier one of these while it holds a later one, so
- * jobs cannot deadlock, and none is overtaken for being large. */
+ * A job takes room for its body, then the workspace, then its whole share of its model's request
+ * memory, each in order of arrival. One that finds no room for its share lets go of the workspace,
+ * and is read again once it has the room. So jobs cannot deadlock, none is overtaken for being
+ * large, and a busy model does not hold up the others. */
 #ifndef SNUG_SERVER_QUEUE_H
 #define SNUG_SERVER_QUEUE_H
 
@@ -26,6 +27,7 @@ typedef enum JobState {
 typedef struct Job {
     JobState state;
     const Api *api;
+    OfferSet allowed;
 
     /* Where a refusal goes. NULL once the job's owner has left. */
     Refusal *refusal;
@@ -34,6 +36,7 @@ typedef struct Job {
     size_t body_length;
     Block body;
 
+    uint32_t offer; /* These two are known once it has been read. */
     size_t share_bytes;
     Block share;
     Reply *reply; /* In the share, while running. */
@@ -44,10 +47,10 @@ typedef struct Queue {
     Intake intake;
 
     const Service *service;
+    const Catalog *catalog;
     BlockPool bodies;
-    BlockPool shares;
+    BlockPool shares[OFFERS_MAX];
     Job *in_workspace;
-    const Draft *draft; /* That job's, once it has been read. */
 
     Job jobs[JOBS_MAX];
     Job *line[JOBS_MAX]; /* The first `count` in order of arrival, then the unused. */
@@ -59,10 +62,11 @@ bool queue_start(Queue *queue, Waker *waker, Error *err);
 void queue_stop(Queue *queue);
 
 /* Before the first job. */
-void queue_serve(Queue *queue, const Service *service);
+void queue_serve(Queue *queue, const Service *service, const Catalog *catalog);
 
 /* NULL when the queue is full. `refusal` is written to if the job reaches JOB_REFUSED. */
-Job *queue_admit(Queue *queue, const Api *api, size_t body_bytes_max, Refusal *refusal);
+Job *queue_admit(Queue *queue, const Api *api, OfferSet allowed, size_t body_bytes_max,
+                 Refusal *refusal);
 
 /* These two are for JOB_UPLOADING. False when the body is larger than the job was admitted for. */
 bool job_upload(Job *job, Text piece);

@@ -84,14 +84,17 @@ void server_report_progress(void *server, const char *label, uint64_t done, uint
     site_report_progress(&((Server *)server)->site, label, done, total);
 }
 
+bool server_offer(Server *server, const Offer *offer, Error *err) {
+    return catalog_add(&server->site.catalog, offer, err);
+}
+
 bool server_ready(Server *server, const Service *service, Error *err) {
-    if (strlen(service->model->name) > MODEL_NAME_BYTES_MAX)
-        return fail(err, "the model's name is over %d bytes; pass a shorter --served-model-name",
-                    MODEL_NAME_BYTES_MAX);
+    Offer offer = {.model = service->model, .requests = service->memory.requests};
+    if (offer.model && !server_offer(server, &offer, err)) return false;
 
     /* No job is admitted until the site is ready, so the HTTP thread is not using the pools. */
     server->service = *service;
-    queue_serve(&server->queue, &server->service);
+    queue_serve(&server->queue, &server->service, &server->site.catalog);
     site_ready(&server->site, &server->service);
     return true;
 }

@@ -4,7 +4,7 @@
 #define SNUG_SERVER_SERVER_H
 
 #include "engine/request_memory.h"
-#include "engine/served_model.h"
+#include "server/catalog.h"
 
 typedef struct Server Server;
 
@@ -16,7 +16,7 @@ typedef struct ServerOptions {
 
 /* All of it outlives the server. */
 typedef struct Service {
-    const ServedModel *model;
+    const ServedModel *model; /* Offered with `memory.requests`, unless it is NULL. */
     RequestMemory memory;
     Text plan_json;
 } Service;
@@ -28,6 +28,9 @@ const char *server_url(const Server *server);
 
 /* A Progress callback, with the server as its context. */
 void server_report_progress(void *server, const char *label, uint64_t done, uint64_t total);
+
+/* For each model, before server_ready. What it points to outlives the server. */
+bool server_offer(Server *server, const Offer *offer, Error *err);
 
 bool server_ready(Server *server, const Service *service, Error *err);
 

@@ -65,18 +65,15 @@ static void write_plan(Site *site, const char *rest_of_path, Page *page) {
 
 /* The list, or the one model that the path names. */
 static void write_models(Site *site, const char *name, Page *page) {
-    const ServedModel *model = load_state(site).service->model;
+    uint32_t index;
+    Refusal refusal;
 
-    if (name[0] == '\0') {
-        openai_write_models(&page->json, model, site->started_at);
-    } else if (strcmp(name, model->name) == 0) {
-        openai_write_model(&page->json, model, site->started_at);
-    } else {
-        Refusal refusal;
-        (void)refuse(&refusal, HTTP_NOT_FOUND, "model_not_found",
-                     "no model is called '%.200s'; GET /v1/models lists those served", name);
+    if (name[0] == '\0')
+        openai_write_models(&page->json, &site->catalog, page->allowed, site->started_at);
+    else if (catalog_find(&site->catalog, page->allowed, text_of(name), &index, &refusal))
+        openai_write_model(&page->json, site->catalog.offers[index].model, site->started_at);
+    else
         page_refuse(page, &refusal);
-    }
 }
 
 static const Route routes[] = {
@@ -129,11 +126,21 @@ static const char *bearer_token(const char *authorization) {
     return token + strspn(token, " ");
 }
 
-static bool has_key(const Site *site, const Visit *visit) {
-    if (!site->api_key) return true;
+static bool has_key(const Visit *visit, const char *api_key) {
+    if (!api_key) return true;
 
-    Text key = text_of(site->api_key);
+    Text key = text_of(api_key);
     return is_key(key, bearer_token(visit->authorization)) || is_key(key, visit->x_api_key);
+}
+
+static OfferSet offers_opened(const Site *site, const Visit *visit) {
+    OfferSet opened = 0;
+
+    for (uint32_t i = 0; i < site->catalog.count; i++) {
+        const char *own_key = site->catalog.offers[i].api_key;
+        opened |= (OfferSet)has_key(visit, own_key ? own_key : site->api_key) << i;
+    }
+    return opened;
 }
 
 static bool refuse_path(const Visit *visit, Refusal *refusal) {
@@ -148,12 +155,14 @@ static bool refuse_path(const Visit *visit, Refusal *refusal) {
                   visit->path, known.data);
 }
 
-bool site_admit(Site *site, const Visit *visit, const Route **route, Refusal *refusal) {
+bool site_admit(Site *site, const Visit *visit, Admission *admission, Refusal *refusal) {
     const Route *found = find_route(text_of(visit->path));
     bool is_probe = found && found->is_probe;
-    *route = found;
+    bool is_ready = load_state(site).service != NULL;
+    *admission = (Admission){found, is_ready ? offers_opened(site, visit) : 0};
 
-    if (!is_probe && !has_key(site, visit))
+    bool is_known = is_ready ? admission->allowed != 0 : has_key(visit, site->api_key);
+    if (!is_probe && !is_known)
         return refuse(refusal, HTTP_UNAUTHORIZED, "invalid_api_key",
                       "the API key is missing or wrong; send the server's --api-key as "
                       "'Authorization: Bearer KEY' or 'x-api-key: KEY'");
@@ -165,7 +174,7 @@ bool site_admit(Site *site, const Visit *visit, const Route **route, Refusal *re
                       "%s does not take %.20s; use %s", found->path, visit->method,
                       route_methods(found));
 
-    if (!is_probe && !load_state(site).service)
+    if (!is_probe && !is_ready)
         return refuse(refusal, HTTP_SERVICE_UNAVAILABLE, "model_loading",
                       "the model is still loading; try again when /health answers 200");
     return true;

@@ -17,6 +17,7 @@ typedef struct LoadState {
 typedef struct Site {
     const char *api_key; /* NULL for none. */
     int64_t started_at;  /* In seconds since 1970. */
+    Catalog catalog;     /* The loader's until the site is ready, and then fixed. */
 
     pthread_mutex_t lock; /* The loader writes `load` and the HTTP thread reads it. */
     LoadState load;
@@ -28,6 +29,7 @@ void site_ready(Site *site, const Service *service);
 
 /* An answer that is whole at once: what `json` wrote, unless `lasting` is set. */
 typedef struct Page {
+    OfferSet allowed; /* The models that the visitor may see. */
     HttpStatus status;
     JsonWriter json;
     Text lasting; /* Outlives the server. */
@@ -50,8 +52,12 @@ typedef struct Visit {
     const char *x_api_key;
 } Visit;
 
-/* Sets `route` whenever the path has one, even if the visit is refused. */
-bool site_admit(Site *site, const Visit *visit, const Route **route, Refusal *refusal);
+typedef struct Admission {
+    const Route *route; /* Whenever the path has one, even if the visit is refused. */
+    OfferSet allowed;
+} Admission;
+
+bool site_admit(Site *site, const Visit *visit, Admission *admission, Refusal *refusal);
 
 /* For an Allow header. */
 const char *route_methods(const Route *route);

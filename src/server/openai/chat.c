@@ -91,4 +91,8 @@ static bool read_chat(const Call *call, Draft *draft, Refusal *refusal) {
            settings_draft(call, &settings, &prompt, 1, draft, refusal);
 }
 
-const Api openai_chat_api = {read_chat, answer_layout, answer_write};
+const Api openai_chat_api = {
+    .read = read_chat,
+    .layout = answer_layout,
+    .write = answer_write,
+};

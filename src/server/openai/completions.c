@@ -139,4 +139,8 @@ static bool read_completion(const Call *call, Draft *draft, Refusal *refusal) {
            settings_draft(call, &settings, prompts, count, draft, refusal);
 }
 
-const Api openai_completions_api = {read_completion, answer_layout, answer_write};
+const Api openai_completions_api = {
+    .read = read_completion,
+    .layout = answer_layout,
+    .write = answer_write,
+};

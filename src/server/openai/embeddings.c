@@ -132,4 +132,9 @@ static WriteStatus write_embeddings(void *state, JsonWriter *json) {
     return WRITE_MORE;
 }
 
-const Api openai_embeddings_api = {read_embeddings, layout_embeddings, write_embeddings};
+const Api openai_embeddings_api = {
+    .read = read_embeddings,
+    .layout = layout_embeddings,
+    .write = write_embeddings,
+    .embeds = true,
+};

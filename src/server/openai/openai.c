@@ -31,11 +31,15 @@ void openai_write_model(JsonWriter *json, const ServedModel *model, int64_t crea
     json_end_object(json);
 }
 
-void openai_write_models(JsonWriter *json, const ServedModel *model, int64_t created) {
+void openai_write_models(JsonWriter *json, const Catalog *catalog, OfferSet allowed,
+                         int64_t created) {
     json_begin_object(json, NULL);
     json_put_string(json, "object", "list");
     json_begin_array(json, "data");
-    openai_write_model(json, model, created);
+
+    for (uint32_t i = 0; i < catalog->count; i++)
+        if (offer_set_has(allowed, i)) openai_write_model(json, catalog->offers[i].model, created);
+
     json_end_array(json);
     json_end_object(json);
 }

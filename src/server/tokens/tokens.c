@@ -93,7 +93,11 @@ static WriteStatus write_tokenize(void *state, JsonWriter *json) {
     return WRITE_MORE;
 }
 
-const Api tokenize_api = {read_tokenize, layout_listing, write_tokenize};
+const Api tokenize_api = {
+    .read = read_tokenize,
+    .layout = layout_listing,
+    .write = write_tokenize,
+};
 
 static bool read_detokenize(const Call *call, Draft *draft, Refusal *refusal) {
     Error *err = &refusal->error;
@@ -134,4 +138,8 @@ static WriteStatus write_detokenize(void *state, JsonWriter *json) {
     return WRITE_END;
 }
 
-const Api detokenize_api = {read_detokenize, layout_listing, write_detokenize};
+const Api detokenize_api = {
+    .read = read_detokenize,
+    .layout = layout_listing,
+    .write = write_detokenize,
+};
