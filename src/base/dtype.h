@@ -49,6 +49,21 @@ static inline float f16_to_float(uint16_t value) {
     return float_from_bits(sign | magnitude) * 0x1p112F;
 }
 
+/* To nearest, ties to even. */
+static inline uint16_t f16_from_float(float value) {
+    uint32_t sign = float_bits(value) >> 16 & 0x8000;
+    uint32_t magnitude = float_bits(value) & 0x7FFFFFFF;
+    if (magnitude > 0x7F800000) return 0x7E00;
+    if (magnitude >= float_bits(0x1p16F)) return (uint16_t)(sign | 0x7C00);
+
+    /* Beside 0.5, a float's last bit is worth as much as the least subnormal. */
+    if (magnitude < float_bits(0x1p-14F))
+        return (uint16_t)(sign | (float_bits(float_from_bits(magnitude) + 0.5F) & 0x7FF));
+
+    magnitude -= 112 << 23;
+    return (uint16_t)(sign | (magnitude + 0xFFF + (magnitude >> 13 & 1)) >> 13);
+}
+
 /* Element `index` of an array of `dtype`. */
 static inline float dtype_load(DType dtype, const void *values, size_t index) {
     if (dtype == DTYPE_F32) return ((const float *)values)[index];
