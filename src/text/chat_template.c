@@ -19,6 +19,7 @@ struct ChatTemplate {
     const JinjaTemplate *usual;
     const JinjaTemplate *for_tools;
     const SpecialToken *tokens;
+    ReplyFormat reply_format;
 };
 
 ChatTemplate *chat_template_layout(Arena *arena) {
@@ -96,6 +97,8 @@ static bool compile(ChatTemplate *template, const char *path, Text source, Arena
     if (text_starts_with(source, byte_order_mark))
         source = text_after(source, byte_order_mark.length);
     if (source.length == 0) return true;
+
+    template->reply_format = reply_format_of_template(source);
 
     *compiled = jinja_compile(source, &template->storage, workspace, err);
     return *compiled ||
@@ -179,6 +182,10 @@ bool chat_template_load(ChatTemplate *template, const ChatTemplateFiles *files, 
 
 bool chat_template_exists(const ChatTemplate *template) {
     return template->usual || template->for_tools;
+}
+
+ReplyFormat chat_template_reply_format(const ChatTemplate *template) {
+    return template->reply_format;
 }
 
 Text chat_template_eos_token(const ChatTemplate *template) {

@@ -3,6 +3,7 @@
 #define SNUG_TEXT_CHAT_TEMPLATE_H
 
 #include "base/json.h"
+#include "text/reply/format.h"
 
 typedef struct ChatTemplate ChatTemplate;
 
@@ -29,6 +30,9 @@ bool chat_template_load(ChatTemplate *template, const ChatTemplateFiles *files, 
                         Error *err);
 
 bool chat_template_exists(const ChatTemplate *template);
+
+/* How the model marks reasoning and calls. Where there are two templates, that for tools tells. */
+ReplyFormat chat_template_reply_format(const ChatTemplate *template);
 
 /* The tokenizer files' eos_token, or empty. */
 Text chat_template_eos_token(const ChatTemplate *template);
