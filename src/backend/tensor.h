@@ -20,7 +20,17 @@ typedef struct Tensor {
     bool interleaved; /* These two are as in MatrixSpec. */
     bool ragged;
     size_t stride; /* In a store, the bytes of each row: a page or a slot. */
+
+    /* A store of pages in a pool that models share has no `data`: each page is in some block. */
+    uint8_t *const *blocks;
+    size_t block_offset;
 } Tensor;
+
+static inline uint8_t *store_row(const Tensor *store, uint32_t row) {
+    CHECK(row < store->rows);
+    if (store->blocks) return store->blocks[row] + store->block_offset;
+    return (uint8_t *)store->data + row * store->stride;
+}
 
 static inline bool tensor_exists(Tensor tensor) {
     return tensor.rows > 0;

@@ -11,7 +11,7 @@ static bool load_and_work(const Planned *planned, const Options *options, Loaded
     if (!plan->fits) return planned_show(planned, options, stderr, err);
 
     Instance instance;
-    InstanceOptions loading = {planned->name, options->chat_template, {.report = log_progress}};
+    InstanceOptions loading = {{{planned->name, options->chat_template}}, {.report = log_progress}};
     if (!instance_open(&instance, plan, &loading, err)) return false;
 
     bool done = work(context, &instance, plan, err);

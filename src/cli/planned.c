@@ -7,9 +7,6 @@
 static bool check_flags_run(const Options *options, Error *err) {
     const PlanFlags *given = &options->plan;
 
-    if (options->model_count > 1)
-        return usage_error(err, "this version serves one model at a time; start a server for each, "
-                                "with a --memory of its own. snug plan takes several");
     if (given->quantization)
         return usage_error(err, "--quantization can be planned, and not run by this version; leave "
                                 "it out, or choose an FP8 or FP4 checkpoint");

@@ -6,35 +6,51 @@
 
 #define ENGINE_STACK_BYTES (256 * KIB)
 
+/* Engines that take turns on one thread. */
+typedef struct Rota {
+    Engine *first;
+    double clock; /* The latest turn's place in time. */
+
+    pthread_t thread;
+    bool has_thread;
+
+    pthread_mutex_t lock; /* Guards `stopping`, and each engine's arrivals and stats. */
+    pthread_cond_t wake;
+    bool stopping;
+} Rota;
+
 struct Engine {
     Scheduler *scheduler;
     Stage *stage;
     Ending ending;
     Pace pace;
 
-    pthread_t thread;
-    bool has_thread;
+    Rota *rota;
+    Engine *next;
+    double clock; /* Moves on by the seconds that its steps take. The earliest has the next turn. */
 
-    pthread_mutex_t lock; /* Guards what follows. */
-    pthread_cond_t wake;
     RequestQueue arrivals;
     EngineStats stats;
-    bool stopping;
 };
 
 Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
     Scheduler *scheduler = scheduler_layout(arena, sizes, stage->model.has_states);
     Engine *engine = arena_take(arena, 1, sizeof *engine);
+    Rota *rota = arena_take(arena, 1, sizeof *rota);
     if (arena_is_measuring(arena)) return NULL;
 
-    *engine = (Engine){
-        .scheduler = scheduler,
-        .stage = stage,
-        .pace = PACE_AT_START,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER,
-    };
+    kv_pool_add_blocks(scheduler_pool(scheduler), &stage->model.page_blocks);
+    *rota = (Rota){
+        .first = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    *engine = (Engine){.scheduler = scheduler, .stage = stage, .pace = PACE_AT_START, .rota = rota};
     return engine;
+}
+
+void engine_join(Engine *engine, Engine *first) {
+    engine->rota = first->rota;
+    engine->next = first->next;
+    first->next = engine;
+    kv_pool_join(scheduler_pool(engine->scheduler), scheduler_pool(first->scheduler));
 }
 
 uint32_t engine_embedding_dims(const Engine *engine) {
@@ -49,11 +65,11 @@ void engine_set_ending(Engine *engine, const Tokenizer *tokenizer, Tokens eos) {
 void engine_submit(Engine *engine, Request *request, Listener listener) {
     request->listener = listener;
 
-    pthread_mutex_lock(&engine->lock);
-    bool stopping = engine->stopping;
+    pthread_mutex_lock(&engine->rota->lock);
+    bool stopping = engine->rota->stopping;
     if (!stopping) queue_push(&engine->arrivals, request);
-    pthread_cond_signal(&engine->wake);
-    pthread_mutex_unlock(&engine->lock);
+    pthread_cond_signal(&engine->rota->wake);
+    pthread_mutex_unlock(&engine->rota->lock);
 
     if (!stopping) return;
     request_finish(request, FINISH_CANCELLED);
@@ -67,32 +83,34 @@ void engine_cancel(Engine *engine, Request *request) {
 }
 
 EngineStats engine_stats(Engine *engine) {
-    pthread_mutex_lock(&engine->lock);
+    pthread_mutex_lock(&engine->rota->lock);
     EngineStats stats = engine->stats;
     stats.waiting += engine->arrivals.count;
-    pthread_mutex_unlock(&engine->lock);
+    pthread_mutex_unlock(&engine->rota->lock);
     return stats;
 }
 
 static void take_arrivals(Engine *engine) {
-    pthread_mutex_lock(&engine->lock);
+    pthread_mutex_lock(&engine->rota->lock);
     while (engine->arrivals.count > 0)
         scheduler_add(engine->scheduler, queue_pop(&engine->arrivals));
     engine->stats = scheduler_stats(engine->scheduler);
-    pthread_mutex_unlock(&engine->lock);
+    pthread_mutex_unlock(&engine->rota->lock);
 }
 
-bool engine_step(Engine *engine) {
+static bool take_turn(Engine *engine, bool others_wait) {
     take_arrivals(engine);
     scheduler_drop_cancelled(engine->scheduler, false);
 
-    const Step *step = scheduler_build(engine->scheduler, engine->pace.chunk_rows);
+    const Step *step = scheduler_build(engine->scheduler, engine->pace.chunk_rows, others_wait);
     if (step) {
         double start = os_seconds();
         stage_submit(engine->stage, step);
         const SampleResult *results = stage_collect(engine->stage, step);
+        double seconds = os_seconds() - start;
 
-        pace_record(&engine->pace, step, os_seconds() - start);
+        engine->clock += seconds;
+        pace_record(&engine->pace, step, seconds);
         scheduler_apply(engine->scheduler, results, &engine->ending);
     }
 
@@ -100,39 +118,68 @@ bool engine_step(Engine *engine) {
     return step != NULL;
 }
 
-/* False once the engine is stopping. */
-static bool wait_for_work(Engine *engine) {
-    pthread_mutex_lock(&engine->lock);
-    while (!engine->stopping &&
-           engine->arrivals.count + engine->stats.running + engine->stats.waiting == 0)
-        pthread_cond_wait(&engine->wake, &engine->lock);
-
-    bool goes_on = !engine->stopping;
-    pthread_mutex_unlock(&engine->lock);
-    return goes_on;
+bool engine_step(Engine *engine) {
+    return take_turn(engine, false);
 }
 
-static void *engine_main(void *argument) {
-    Engine *engine = argument;
-    while (wait_for_work(engine)) engine_step(engine);
+/* The busy engine that has had the least time, if any. Time spent idle earns none. */
+static Engine *next_in_turn(Rota *rota, uint32_t *busy_count) {
+    Engine *next = NULL;
+    *busy_count = 0;
+
+    for (Engine *engine = rota->first; engine; engine = engine->next) {
+        if (engine->arrivals.count + engine->stats.running + engine->stats.waiting == 0) continue;
+
+        ++*busy_count;
+        if (engine->clock < rota->clock) engine->clock = rota->clock;
+        if (!next || engine->clock < next->clock) next = engine;
+    }
+
+    if (next) rota->clock = next->clock;
+    return next;
+}
+
+/* NULL once the engines are stopping. */
+static Engine *wait_for_work(Rota *rota, uint32_t *busy_count) {
+    Engine *next = NULL;
+
+    pthread_mutex_lock(&rota->lock);
+    while (!rota->stopping) {
+        next = next_in_turn(rota, busy_count);
+        if (next) break;
+        pthread_cond_wait(&rota->wake, &rota->lock);
+    }
+    pthread_mutex_unlock(&rota->lock);
+    return next;
+}
+
+static void *rota_main(void *rota) {
+    uint32_t busy_count = 0;
+
+    for (Engine *engine; (engine = wait_for_work(rota, &busy_count));)
+        take_turn(engine, busy_count > 1);
     return NULL;
 }
 
 bool engine_start(Engine *engine, Error *err) {
-    engine->has_thread =
-        os_thread_start(&engine->thread, ENGINE_STACK_BYTES, engine_main, engine, err);
-    return engine->has_thread;
+    Rota *rota = engine->rota;
+    rota->has_thread = os_thread_start(&rota->thread, ENGINE_STACK_BYTES, rota_main, rota, err);
+    return rota->has_thread;
 }
 
 void engine_stop(Engine *engine) {
-    pthread_mutex_lock(&engine->lock);
-    engine->stopping = true;
-    pthread_cond_signal(&engine->wake);
-    pthread_mutex_unlock(&engine->lock);
+    Rota *rota = engine->rota;
 
-    if (engine->has_thread) pthread_join(engine->thread, NULL);
-    engine->has_thread = false;
+    pthread_mutex_lock(&rota->lock);
+    rota->stopping = true;
+    pthread_cond_signal(&rota->wake);
+    pthread_mutex_unlock(&rota->lock);
 
-    take_arrivals(engine);
-    scheduler_drop_cancelled(engine->scheduler, true);
+    if (rota->has_thread) pthread_join(rota->thread, NULL);
+    rota->has_thread = false;
+
+    for (Engine *member = rota->first; member; member = member->next) {
+        take_arrivals(member);
+        scheduler_drop_cancelled(member->scheduler, true);
+    }
 }

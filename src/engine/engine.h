@@ -1,4 +1,4 @@
-/* engine.h: runs requests on one model. Nothing here allocates. */
+/* engine.h: runs requests on one model, alone or in turns with others. Nothing here allocates. */
 #ifndef SNUG_ENGINE_ENGINE_H
 #define SNUG_ENGINE_ENGINE_H
 
@@ -14,7 +14,12 @@ typedef struct EngineSizes {
     uint32_t kv_tokens; /* Whole pages. */
     uint32_t max_num_seqs;
     uint32_t max_num_batched_tokens;
+    uint32_t borrowed_tokens; /* The most that it may take of other models' pools. Whole pages. */
 } EngineSizes;
+
+static inline uint32_t engine_kv_tokens_max(EngineSizes sizes) {
+    return sizes.kv_tokens + sizes.borrowed_tokens;
+}
 
 /* A window or a fixed state cannot be rewound, so the prefix cache keeps copies: this many. */
 static inline uint32_t engine_snapshot_count(EngineSizes sizes) {
@@ -23,6 +28,10 @@ static inline uint32_t engine_snapshot_count(EngineSizes sizes) {
 
 /* NULL while the arena is measuring. */
 Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes);
+
+/* Before either starts: has `engine` take turns with `first` and those that joined it, on one
+ * thread, so that they can share scratch. Stages with blocks of pages share those too. */
+void engine_join(Engine *engine, Engine *first);
 
 /* The dimensions of its embeddings, or 0 for a model that writes text. */
 uint32_t engine_embedding_dims(const Engine *engine);
@@ -46,7 +55,7 @@ void engine_cancel(Engine *engine, Request *request);
 typedef struct EngineStats {
     uint32_t running;
     uint32_t waiting;
-    uint32_t kv_tokens_used; /* In pages that running requests hold. */
+    uint32_t kv_tokens_used; /* In pages that running requests hold, borrowed ones too. */
     uint64_t steps;
     uint64_t pauses;
     uint64_t prompt_tokens;
@@ -57,8 +66,8 @@ typedef struct EngineStats {
 /* From any thread, as of the last step. */
 EngineStats engine_stats(Engine *engine);
 
-/* Runs steps on a thread of its own. Stopping cancels and releases every request, those submitted
- * afterwards too, from inside engine_submit. */
+/* Runs the steps of an engine, and of those joined to it, on a thread of their own. Stopping
+ * cancels and releases every request, those submitted afterwards too, from inside engine_submit. */
 bool engine_start(Engine *engine, Error *err);
 void engine_stop(Engine *engine);
 

@@ -1,22 +1,38 @@
 /* kv_pool.h: the books on KV pages: who holds them, and which prefix each full one caches.
  * The prefix cache costs no memory of its own: it is the pages that nobody holds at the moment.
- * Engine thread only. Invariant: available + held == planned. */
+ * Engine thread only.
+ *
+ * Pools that are joined lend each other blocks. Each keeps the right to its own number of pages,
+ * and calls back what it has lent when it needs them. */
 #ifndef SNUG_ENGINE_KV_POOL_H
 #define SNUG_ENGINE_KV_POOL_H
 
-#include "backend/backend.h"
+#include "model/page_blocks.h"
 
 #define NO_PAGE UINT32_MAX
 
 typedef struct KvPool KvPool;
 
-/* NULL while the arena is measuring. */
-KvPool *kv_pool_layout(Arena *arena, uint32_t page_count);
+/* Makes the owner of a pool that holds borrowed pages release some. */
+typedef struct Recall {
+    void (*release_some)(void *context);
+    void *context;
+} Recall;
 
-/* Pages that nobody holds, cached or not. */
-uint32_t kv_pool_available(const KvPool *pool);
+/* `page_count_max` includes those that it may borrow. NULL while the arena is measuring. */
+KvPool *kv_pool_layout(Arena *arena, uint32_t own_count, uint32_t page_count_max, Recall recall);
 
-/* One must be available. An empty page if there is one, else the one unused for longest. */
+/* Before any page is taken: gives the pool the blocks for its own pages, if they are made of
+ * blocks, and then shares them with `first` and the pools joined to it. */
+void kv_pool_add_blocks(KvPool *pool, const PageBlocks *blocks);
+void kv_pool_join(KvPool *pool, KvPool *first);
+
+uint32_t kv_pool_held(const KvPool *pool);
+
+/* Whether `count` more pages can be taken. Always, while that stays within its own. */
+bool kv_pool_secure(KvPool *pool, uint32_t count);
+
+/* One must be secured. An empty page if there is one, else the one unused for longest. */
 uint32_t kv_pool_take(KvPool *pool);
 
 /* Give back a sequence's pages last first, so that a prefix outlives what follows it. */

@@ -25,7 +25,8 @@ static size_t request_bytes(uint32_t max_model_len, bool logprobs) {
     return add_sat(count.used, REQUEST_EXTRA_BYTES);
 }
 
-RequestMemory request_memory_layout(Arena *arena, uint32_t max_model_len, uint32_t max_num_seqs) {
+RequestMemory request_memory_layout(Arena *arena, Arena *intake, uint32_t max_model_len,
+                                    uint32_t max_num_seqs) {
     size_t body = BODY_BYTES_BASE + (size_t)max_model_len * BODY_BYTES_PER_TOKEN;
     size_t plain =
         mul_sat(request_bytes(max_model_len, false), (size_t)max_num_seqs * REQUESTS_PER_SEQUENCE);
@@ -34,8 +35,8 @@ RequestMemory request_memory_layout(Arena *arena, uint32_t max_model_len, uint32
     size_t largest = add_sat(request_bytes(max_model_len, true), body);
 
     RequestMemory memory = {.body_bytes_max = body};
-    memory.bodies = arena_take_arena(arena, body * BODIES_AT_ONCE);
-    memory.workspace = arena_take_arena(arena, body * WORKSPACE_PER_BODY_BYTE);
+    memory.bodies = arena_take_arena(intake, body * BODIES_AT_ONCE);
+    memory.workspace = arena_take_arena(intake, body * WORKSPACE_PER_BODY_BYTE);
     memory.requests = arena_take_arena(arena, add_sat(plain, largest));
     return memory;
 }

@@ -14,6 +14,8 @@ typedef struct RequestMemory {
     Arena requests;  /* Always holds the largest request that max_model_len allows. */
 } RequestMemory;
 
-RequestMemory request_memory_layout(Arena *arena, uint32_t max_model_len, uint32_t max_num_seqs);
+/* The bodies and the workspace come from `intake`, which several models share. */
+RequestMemory request_memory_layout(Arena *arena, Arena *intake, uint32_t max_model_len,
+                                    uint32_t max_num_seqs);
 
 #endif

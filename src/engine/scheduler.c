@@ -22,14 +22,18 @@ struct Scheduler {
     SlotCopy *saves;
 };
 
-Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states) {
+static void pause_newest(void *context);
 
+Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states) {
     size_t rows = sizes.max_num_batched_tokens;
     size_t table_length = pages_for(sizes.max_model_len);
     CHECK(sizes.kv_tokens / KV_PAGE_TOKENS >= table_length);
 
     Scheduler scheduler = {.sizes = sizes};
-    scheduler.cache.pool = kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS);
+    Scheduler *kept = arena_take(arena, 1, sizeof *kept);
+    scheduler.cache.pool =
+        kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS,
+                       engine_kv_tokens_max(sizes) / KV_PAGE_TOKENS, (Recall){pause_newest, kept});
     if (has_states)
         scheduler.cache.snapshots = snapshots_layout(arena, engine_snapshot_count(sizes));
 
@@ -44,13 +48,16 @@ Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states) {
     scheduler.saves = arena_take(arena, sizes.max_num_seqs, sizeof(SlotCopy));
 
     uint32_t *tables = arena_take(arena, sizes.max_num_seqs, table_length * sizeof *tables);
-    Scheduler *kept = arena_take(arena, 1, sizeof *kept);
     if (arena_is_measuring(arena)) return NULL;
 
     for (uint32_t i = 0; i < sizes.max_num_seqs; i++)
         scheduler.running[i] = (Sequence){.pages = tables + i * table_length, .slot = i};
     *kept = scheduler;
     return kept;
+}
+
+KvPool *scheduler_pool(Scheduler *scheduler) {
+    return scheduler->cache.pool;
 }
 
 void scheduler_add(Scheduler *scheduler, Request *request) {
@@ -103,7 +110,8 @@ void scheduler_drop_cancelled(Scheduler *scheduler, bool all) {
     }
 }
 
-static void pause_newest(Scheduler *scheduler) {
+static void pause_newest(void *context) {
+    Scheduler *scheduler = context;
     queue_push_front(&scheduler->waiting, remove_running(scheduler, scheduler->running_count - 1));
     scheduler->totals.pauses++;
 }
@@ -200,7 +208,7 @@ static void add_streams(Scheduler *scheduler) {
         if (sequence_tokens_left(sequence) != 1) continue;
 
         if (sequence->page_count < pages_for(sequence->request->length)) {
-            while (kv_pool_available(scheduler->cache.pool) == 0 && i < scheduler->running_count)
+            while (i < scheduler->running_count && !kv_pool_secure(scheduler->cache.pool, 1))
                 pause_newest(scheduler);
             if (i == scheduler->running_count) return;
 
@@ -228,7 +236,7 @@ static void add_prompts(Scheduler *scheduler, uint32_t budget) {
     }
 }
 
-const Step *scheduler_build(Scheduler *scheduler, uint32_t prefill_beside_streams) {
+const Step *scheduler_build(Scheduler *scheduler, uint32_t chunk_rows, bool others_wait) {
     Step *step = &scheduler->step;
     *step = (Step){
         .batch = {.tokens = scheduler->tokens,
@@ -244,7 +252,7 @@ const Step *scheduler_build(Scheduler *scheduler, uint32_t prefill_beside_stream
     /* Prompts get at least the rows that streams have, or a full batch would starve them. */
     uint32_t streams = step->batch.row_count;
     uint32_t budget = scheduler->sizes.max_num_batched_tokens - streams;
-    if (streams > 0) budget = min_u32(budget, max_u32(prefill_beside_streams, streams));
+    if (streams > 0 || others_wait) budget = min_u32(budget, max_u32(chunk_rows, streams));
     add_prompts(scheduler, budget);
 
     return step->batch.row_count > 0 ? step : NULL;
@@ -282,7 +290,6 @@ EngineStats scheduler_stats(const Scheduler *scheduler) {
     EngineStats stats = scheduler->totals;
     stats.running = scheduler->running_count;
     stats.waiting = scheduler->waiting.count;
-    stats.kv_tokens_used =
-        scheduler->sizes.kv_tokens - kv_pool_available(scheduler->cache.pool) * KV_PAGE_TOKENS;
+    stats.kv_tokens_used = kv_pool_held(scheduler->cache.pool) * KV_PAGE_TOKENS;
     return stats;
 }

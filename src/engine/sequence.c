@@ -55,7 +55,7 @@ bool sequence_start(Sequence *sequence, const Cache *cache, Request *request, ui
     sequence->computed = sequence->page_count * KV_PAGE_TOKENS;
 
     uint32_t missing = pages_for(request->length) - sequence->page_count;
-    if (kv_pool_available(cache->pool) < missing + spare_pages) {
+    if (!kv_pool_secure(cache->pool, missing + spare_pages)) {
         sequence_release(sequence, cache);
         return false;
     }

@@ -54,6 +54,8 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
         .backend = spec->device ? spec->device : &stage->cpu.backend,
         .layers = spec->layers,
         .share_count = max_u32(spec->share_count, 1),
+        .page_blocks = {.block_bytes = spec->kv_block_bytes,
+                        .page_count_max = engine_kv_tokens_max(sizes) / KV_PAGE_TOKENS},
     };
     if (memory.weights && !weights_layout(stage, spec, memory, err)) return false;
 
@@ -77,13 +79,18 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
     return true;
 }
 
+void stage_borrow_threads(Stage *stage, const Stage *owner) {
+    stage->cpu.host.pool = owner->cpu.host.pool;
+    stage->borrows_threads = true;
+}
+
 bool stage_load(Stage *stage, Arena staging, Progress progress, Error *err) {
-    return thread_pool_start(stage->cpu.host.pool, err) &&
+    return (stage->borrows_threads || thread_pool_start(stage->cpu.host.pool, err)) &&
            model_load(&stage->model, &stage->weights, staging, progress, err);
 }
 
 void stage_close(Stage *stage) {
-    thread_pool_stop(stage->cpu.host.pool);
+    if (!stage->borrows_threads) thread_pool_stop(stage->cpu.host.pool);
 }
 
 void stage_submit(Stage *stage, const Step *step) {

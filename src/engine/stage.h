@@ -16,6 +16,7 @@ typedef struct StageSpec {
     uint32_t thread_count;
     const Kernels *kernels;
     bool cache_is_fp8;
+    size_t kv_block_bytes; /* Of a pool shared with other models, on the CPU; else 0. */
 
     /* These three are for plans: a stage that has any of them is measured, and cannot be loaded. */
     Backend *device;      /* NULL for the CPU. */
@@ -23,7 +24,6 @@ typedef struct StageSpec {
     Encoding requantized;
 } StageSpec;
 
-/* On the CPU, `table` can be `weights` and `host` can be `scratch`. */
 typedef struct StageMemory {
     Arena *weights; /* NULL leaves the weights and their table out of a measurement. */
     Arena *kv_cache;
@@ -43,11 +43,15 @@ typedef struct Stage {
     uint32_t sampler_count;
     SampleResult *results;
     float *hidden_rows; /* For a model that embeds: a row for each sequence. */
+    bool borrows_threads;
     bool has_warned_of_nan;
 } Stage;
 
 /* False when the checkpoint's tensors are not those that its config describes. */
 bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error *err);
+
+/* Before loading: computes on the threads of a stage that is loaded first and closed last. */
+void stage_borrow_threads(Stage *stage, const Stage *owner);
 
 /* Starts the threads, and reads the stage's own tensors through `staging`. */
 bool stage_load(Stage *stage, Arena staging, Progress progress, Error *err);

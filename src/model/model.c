@@ -89,6 +89,11 @@ static Tensor take_cache(ModelLayout *layout, uint32_t rows, size_t row_bytes, b
 }
 
 Tensor layout_take_pages(ModelLayout *layout, size_t page_bytes) {
+    Model *model = layout->model;
+    model->layer_page_bytes_max = max_size(model->layer_page_bytes_max, page_bytes);
+
+    if (model->page_blocks.block_bytes > 0)
+        return page_blocks_take_store(&model->page_blocks, layout->host, page_bytes);
     return take_cache(layout, layout->page_count, page_bytes, layout->cache_is_fp8);
 }
 
@@ -134,7 +139,9 @@ void model_layout_work(ModelLayout *layout) {
     model->hidden = layout_take_rows(layout, shape->width);
     model->angles = layout_take_rows(layout, shape->rope_dims);
     model->rope_frequencies = ops->take_vector(layout->scratch, shape->rope_dims / 2);
+    model->frequencies = arena_take(layout->host, shape->rope_dims / 2, sizeof(float));
     blocks_layout(layout, &bounds);
+    page_blocks_take_memory(&model->page_blocks, layout->kv_cache, layout->page_count);
 
     if (model_has_head(model)) {
         uint32_t outputs = shape->embeds ? shape->width : shape->vocab_size;
@@ -150,11 +157,8 @@ bool model_load(const Model *model, const Weights *weights, Arena staging, Progr
     uint32_t pairs = shape->rope_dims / 2;
     CHECK(model->share_count == 1 && shape->rope_dims <= HEAD_DIM_MAX);
 
-    float frequencies[HEAD_DIM_MAX / 2];
     for (uint32_t pair = 0; pair < pairs; pair++)
-        frequencies[pair] = rope_frequency(&shape->rope, shape->rope_dims, pair);
-    model->backend->ops->write_vector(model->backend, model->rope_frequencies, 0, pairs, DTYPE_F32,
-                                      frequencies);
+        model->frequencies[pair] = rope_frequency(&shape->rope, shape->rope_dims, pair);
 
     if (!weights_load(weights, staging, progress, err)) return false;
 
@@ -172,6 +176,8 @@ void model_forward(const Model *model, const Batch *batch) {
         .angles = tensor_first_rows(model->angles, batch->row_count),
     };
 
+    backend->ops->write_vector(backend, model->rope_frequencies, 0, model->shape->rope_dims / 2,
+                               DTYPE_F32, model->frequencies);
     if (tensor_exists(model->embedding))
         backend->ops->embed(backend, call.hidden, model->embedding, batch);
     backend->ops->rope_angles(backend, call.angles, model->rope_frequencies,

@@ -3,6 +3,7 @@
 #ifndef SNUG_MODEL_MODEL_H
 #define SNUG_MODEL_MODEL_H
 
+#include "model/page_blocks.h"
 #include "model/weights.h"
 
 /* Half-open. */
@@ -27,7 +28,10 @@ typedef struct Model {
 
     ModelState *states;
     bool has_states;
+    PageBlocks page_blocks;
+    size_t layer_page_bytes_max;
 
+    float *frequencies; /* On the host, and copied to scratch for each step. */
     Tensor rope_frequencies;
     Tensor angles;
     Tensor hidden; /* What a range of layers takes from the one before, and gives to the next. */
@@ -38,8 +42,8 @@ typedef struct Model {
 typedef struct ModelLayout {
     Model *model;
     Arena *kv_cache;
-    Arena *scratch;
-    Arena *host; /* For records. On the CPU, the same as `scratch`. */
+    Arena *scratch; /* Other models use it too, so nothing in it outlasts a step. */
+    Arena *host;    /* For records. */
 
     uint32_t page_count;
     uint32_t slot_count;

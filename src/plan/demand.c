@@ -20,10 +20,10 @@ static const struct {
 };
 
 static const Part region_parts[REGION_COUNT] = {
-    [REGION_WEIGHTS] = PART_WEIGHTS,   [REGION_KV_CACHE] = PART_KV_CACHE,
-    [REGION_SCRATCH] = PART_SCRATCH,   [REGION_TABLE] = PART_WEIGHTS,
-    [REGION_RECORDS] = PART_SCRATCH,   [REGION_ENGINE] = PART_SCRATCH,
-    [REGION_REQUESTS] = PART_REQUESTS,
+    [REGION_WEIGHTS] = PART_WEIGHTS, [REGION_KV_CACHE] = PART_KV_CACHE,
+    [REGION_SCRATCH] = PART_SCRATCH, [REGION_TABLE] = PART_WEIGHTS,
+    [REGION_RECORDS] = PART_SCRATCH, [REGION_ENGINE] = PART_SCRATCH,
+    [REGION_INTAKE] = PART_REQUESTS, [REGION_REQUESTS] = PART_REQUESTS,
 };
 
 const char *part_key(Part part) {
@@ -40,9 +40,7 @@ void load_add(Load *device, Load *host, const Footprint *stage, bool is_gpu, boo
     for (Region region = 0; region < end; region++) {
         size_t *held = &(region < REGION_TABLE ? device : host)->regions[region];
         size_t bytes = region_bytes(stage, region);
-
-        /* A device runs one step at a time, so its models share their scratch. */
-        *held = region == REGION_SCRATCH ? max_size(*held, bytes) : add_sat(*held, bytes);
+        *held = region_is_shared(region) ? max_size(*held, bytes) : add_sat(*held, bytes);
     }
 
     host->is_host = true;

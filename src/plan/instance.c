@@ -2,37 +2,16 @@
 
 #include "base/os.h"
 
-typedef enum OptionalFile {
-    FILE_TOKENIZER,
-    FILE_TOKENIZER_CONFIG,
-    FILE_SPECIAL_TOKENS,
-    FILE_TEMPLATE,
-    FILE_GENERATION_CONFIG,
-    FILE_COUNT,
-} OptionalFile;
+static bool check_loadable(const PlannedModel *model, const LoadOptions *options, Error *err) {
+    if (!subject_has_headers(model->subject))
+        return fail(err,
+                    "%s has a config.json and no weights, so it can only be planned; add its "
+                    "model.safetensors",
+                    model->subject->name);
 
-static const char *const file_names[FILE_COUNT] = {
-    [FILE_TOKENIZER] = "tokenizer.json",
-    [FILE_TOKENIZER_CONFIG] = "tokenizer_config.json",
-    [FILE_SPECIAL_TOKENS] = "special_tokens_map.json",
-    [FILE_TEMPLATE] = "chat_template.jinja",
-    [FILE_GENERATION_CONFIG] = "generation_config.json",
-};
-
-typedef struct Files {
-    const char *paths[FILE_COUNT]; /* NULL for those that the checkpoint lacks. */
-    Path storage[FILE_COUNT];
-} Files;
-
-static bool find_files(const Checkpoint *checkpoint, Files *files, Error *err) {
-    for (OptionalFile file = 0; file < FILE_COUNT; file++) {
-        Path *path = &files->storage[file];
-        if (!path_format(path, err, "%s/%s", checkpoint_folder(checkpoint), file_names[file]) ||
-            !file_check_link(path->text, err))
-            return false;
-
-        files->paths[file] = file_exists(path->text) ? path->text : NULL;
-    }
+    if (options->chat_template && !file_exists(options->chat_template))
+        return fail(err, "--chat-template: there is no file %s; check the path",
+                    options->chat_template);
     return true;
 }
 
@@ -51,110 +30,84 @@ static bool reserve(Instance *instance, const Demand *demand, Error *err) {
     return arena_reserve(&instance->memory, demand->total - demand->bytes[PART_RUNTIME], err);
 }
 
-static bool load_tokenizer(Instance *instance, const char *path, Error *err) {
-    if (!path) return true;
+static void take_shared(Arena *memory, const Footprint *footprints, uint32_t count,
+                        Arena shared[REGION_COUNT]) {
+    for (Region region = 0; region < REGION_COUNT; region++) {
+        size_t largest = 0;
+        for (uint32_t i = 0; i < count; i++)
+            largest = max_size(largest, region_bytes(&footprints[i], region));
 
-    Arena workspace = instance->layout.request_memory.workspace;
-    CHECK(workspace.size >= tokenizer_load_workspace_bytes(instance->model.vocab_size));
-    if (!tokenizer_load(instance->layout.tokenizer, path, &workspace, err)) return false;
+        shared[region] = region_is_shared(region) ? arena_take_arena(memory, largest) : (Arena){0};
+    }
+}
 
-    instance->model.tokenizer = instance->layout.tokenizer;
+static bool carve(Instance *instance, const Plan *plan, const Footprint *footprints, Error *err) {
+    Arena shared[REGION_COUNT];
+    take_shared(&instance->memory, footprints, plan->model_count, shared);
+
+    for (uint32_t i = 0; i < plan->model_count; i++) {
+        Layout *layout = &instance->layouts[i];
+        if (!layout_carve(layout, &plan->models[i].whole, &footprints[i], &instance->memory, shared,
+                          err))
+            return false;
+
+        instance->model_count++;
+        if (layout->request_memory.body_bytes_max > instance->request_memory.body_bytes_max)
+            instance->request_memory = layout->request_memory;
+        if (i == 0) continue;
+
+        stage_borrow_threads(&layout->stage, &instance->layouts[0].stage);
+        engine_join(layout->engine, instance->layouts[0].engine);
+    }
+
+    CHECK(instance->memory.used == instance->memory.size);
     return true;
 }
 
-static bool load_chat_template(Instance *instance, const Files *found, const char *override,
-                               Error *err) {
+/* The small files go first, so that a fault in one does not wait for the weights. */
+static bool load(Instance *instance, const Plan *plan, const InstanceOptions *options, Error *err) {
+    for (uint32_t i = 0; i < plan->model_count; i++)
+        if (!load_small_files(&instance->layouts[i], &instance->models[i], &plan->models[i].whole,
+                              &options->models[i], err))
+            return false;
 
-    ChatTemplateFiles files = {
-        .override = override,
-        .jinja = found->paths[FILE_TEMPLATE],
-        .tokenizer_config = found->paths[FILE_TOKENIZER_CONFIG],
-        .special_tokens_map = found->paths[FILE_SPECIAL_TOKENS],
-    };
-
-    ChatTemplate *template = instance->layout.chat_template;
-    Arena workspace = instance->layout.request_memory.workspace;
-    if (!chat_template_load(template, &files, &workspace, err)) return false;
-
-    if (chat_template_exists(template)) instance->model.chat_template = template;
+    for (uint32_t i = 0; i < plan->model_count; i++)
+        if (!stage_load(&instance->layouts[i].stage, instance->request_memory.workspace,
+                        options->progress, err))
+            return false;
     return true;
-}
-
-static bool load_generation_config(Instance *instance, const StageSpec *spec, const char *path,
-                                   Error *err) {
-    GenerationConfig *generation = &instance->generation;
-    const Tokenizer *tokenizer = instance->model.tokenizer;
-
-    if (!generation_config_load(generation, checkpoint_config(spec->checkpoint), path,
-                                instance->layout.request_memory.workspace, err))
-        return false;
-
-    /* Fine-tunes often name their end-of-turn token only in the tokenizer's settings. */
-    uint32_t eos = 0;
-    Text eos_text = chat_template_eos_token(instance->layout.chat_template);
-    if (tokenizer && tokenizer_find_added(tokenizer, eos_text, &eos) &&
-        !generation_config_add_eos(generation, eos, err))
-        return false;
-
-    instance->model.default_sampling = generation->sampling;
-    engine_set_ending(instance->layout.engine, tokenizer,
-                      (Tokens){generation->eos, generation->eos_count});
-    return true;
-}
-
-static bool load(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
-                 Error *err) {
-    Layout *layout = &instance->layout;
-    instance->model = (ServedModel){
-        .name = options->name,
-        .engine = layout->engine,
-        .vocab_size = spec->shape->vocab_size,
-        .max_model_len = spec->sizes.max_model_len,
-    };
-
-    /* The small files go first, so that a fault in one does not wait for the weights. */
-    Files files;
-    return find_files(spec->checkpoint, &files, err) &&
-           load_tokenizer(instance, files.paths[FILE_TOKENIZER], err) &&
-           load_chat_template(instance, &files, options->chat_template, err) &&
-           load_generation_config(instance, spec, files.paths[FILE_GENERATION_CONFIG], err) &&
-           stage_load(&layout->stage, layout->request_memory.workspace, options->progress, err);
 }
 
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
                    Error *err) {
-    CHECK(plan->fits && plan->model_count == 1 && plan->flags.on.spec_count == 0);
-    const StageSpec *spec = &plan->models[0].whole;
+    CHECK(plan->fits && plan->flags.on.spec_count == 0);
     *instance = (Instance){0};
 
-    if (plan->estimated)
-        return fail(err,
-                    "%s has a config.json and no weights, so it can only be planned; add its "
-                    "model.safetensors",
-                    plan->models[0].subject->name);
+    for (uint32_t i = 0; i < plan->model_count; i++)
+        if (!check_loadable(&plan->models[i], &options->models[i], err)) return false;
 
-    if (options->chat_template && !file_exists(options->chat_template))
-        return fail(err, "--chat-template: there is no file %s; check the path",
-                    options->chat_template);
-
-    Footprint footprint;
-    if (!checkpoint_fetch(spec->checkpoint, options->progress, err) ||
-        !layout_measure(spec, &footprint, err) || !reserve(instance, &plan->devices[0].demand, err))
-        return false;
-
-    if (!layout_carve(&instance->layout, spec, &footprint, &instance->memory, err)) {
-        arena_release(&instance->memory);
-        return false;
+    Footprint footprints[MODELS_MAX];
+    for (uint32_t i = 0; i < plan->model_count; i++) {
+        const StageSpec *spec = &plan->models[i].whole;
+        if (!checkpoint_fetch(spec->checkpoint, options->progress, err) ||
+            !layout_measure(spec, &footprints[i], err))
+            return false;
     }
-    if (load(instance, spec, options, err)) return true;
+
+    if (reserve(instance, &plan->devices[0].demand, err) &&
+        carve(instance, plan, footprints, err) && load(instance, plan, options, err))
+        return true;
 
     instance_close(instance);
     return false;
 }
 
 void instance_close(Instance *instance) {
-    engine_stop(instance->layout.engine);
-    stage_close(&instance->layout.stage);
-    tokenizer_close(instance->layout.tokenizer);
+    if (instance->model_count > 0) engine_stop(instance->layouts[0].engine);
+
+    for (uint32_t i = instance->model_count; i-- > 0;) {
+        stage_close(&instance->layouts[i].stage);
+        tokenizer_close(instance->layouts[i].tokenizer);
+    }
     arena_release(&instance->memory);
 }

@@ -1,31 +1,31 @@
-/* instance.h: a plan carried out: its memory reserved, and its model loaded into it. */
+/* instance.h: a plan carried out: its memory reserved, and its models loaded into it. */
 #ifndef SNUG_PLAN_INSTANCE_H
 #define SNUG_PLAN_INSTANCE_H
 
-#include "engine/generation_config.h"
+#include "plan/load.h"
 #include "plan/plan.h"
 
 typedef struct InstanceOptions {
-    const char *name;          /* For clients. */
-    const char *chat_template; /* A file to use in place of the model's, or NULL. */
+    LoadOptions models[MODELS_MAX];
     Progress progress;
 } InstanceOptions;
 
 /* Stays where it was opened. */
 typedef struct Instance {
     Arena memory;
-    Layout layout;
-    GenerationConfig generation;
-    ServedModel model;
+    Layout layouts[MODELS_MAX];
+    ServedModel models[MODELS_MAX]; /* Their engines are joined: starting one starts them all. */
+    uint32_t model_count;
+    RequestMemory request_memory; /* Of the model that takes the largest bodies. */
 } Instance;
 
 /* Downloads what is missing, takes and touches all of the plan's memory, and only then reads a
- * weight. The plan is of one model on this machine, and fits. ERROR_DOES_NOT_FIT if the memory has
- * gone since it was made. */
+ * weight. The plan is for this machine, and fits. ERROR_DOES_NOT_FIT if the memory has gone since
+ * it was made. */
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
                    Error *err);
 
-/* Stops the engine too. */
+/* Stops the engines too. */
 void instance_close(Instance *instance);
 
 #endif

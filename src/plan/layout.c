@@ -6,8 +6,8 @@ static void front_layout(Layout *layout, const StageSpec *spec, Arena arenas[REG
     layout->engine = engine_layout(&arenas[REGION_ENGINE], &layout->stage, spec->sizes);
     layout->tokenizer = tokenizer_layout(requests, spec->shape->vocab_size);
     layout->chat_template = chat_template_layout(requests);
-    layout->request_memory =
-        request_memory_layout(requests, spec->sizes.max_model_len, spec->sizes.max_num_seqs);
+    layout->request_memory = request_memory_layout(
+        requests, &arenas[REGION_INTAKE], spec->sizes.max_model_len, spec->sizes.max_num_seqs);
 }
 
 static bool lay_out(Layout *layout, const StageSpec *spec, Arena arenas[REGION_COUNT],
@@ -31,7 +31,8 @@ static bool measure(const StageSpec *spec, bool with_weights, Footprint *footpri
     bool is_sound = lay_out(&layout, spec, arenas, with_weights, err);
 
     *footprint = (Footprint){.stored_bytes = layout.stage.weights.stored_bytes,
-                             .idle_bytes = layout.stage.weights.idle_bytes};
+                             .idle_bytes = layout.stage.weights.idle_bytes,
+                             .layer_page_bytes_max = layout.stage.model.layer_page_bytes_max};
     for (Region region = 0; region < REGION_COUNT; region++)
         footprint->used[region] = arenas[region].used;
     return is_sound;
@@ -49,10 +50,12 @@ Footprint layout_measure_work(const StageSpec *spec) {
 }
 
 bool layout_carve(Layout *layout, const StageSpec *spec, const Footprint *footprint, Arena *memory,
-                  Error *err) {
+                  const Arena shared[REGION_COUNT], Error *err) {
     Arena arenas[REGION_COUNT];
     for (Region region = 0; region < REGION_COUNT; region++)
-        arenas[region] = arena_take_arena(memory, region_bytes(footprint, region));
+        arenas[region] = shared && shared[region].base
+                             ? shared[region]
+                             : arena_take_arena(memory, region_bytes(footprint, region));
 
     if (!lay_out(layout, spec, arenas, true, err)) return false;
 

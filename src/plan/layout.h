@@ -4,6 +4,7 @@
 #ifndef SNUG_PLAN_LAYOUT_H
 #define SNUG_PLAN_LAYOUT_H
 
+#include "engine/generation_config.h"
 #include "engine/request_memory.h"
 #include "engine/served_model.h"
 #include "engine/stage.h"
@@ -24,15 +25,23 @@ typedef enum Region {
 
     /* Once for a model, on the host of the stage that starts it. */
     REGION_ENGINE,
+    REGION_INTAKE,
     REGION_REQUESTS,
 
     REGION_COUNT,
 } Region;
 
+/* A device runs one step at a time, and a server reads one request at a time, so the models of a
+ * process share these. */
+static inline bool region_is_shared(Region region) {
+    return region == REGION_SCRATCH || region == REGION_INTAKE;
+}
+
 typedef struct Footprint {
     size_t used[REGION_COUNT];
     size_t stored_bytes; /* Of the tensors to be read. */
     size_t idle_bytes;   /* Of the weights that one token does not read. */
+    size_t layer_page_bytes_max;
 } Footprint;
 
 static inline size_t region_bytes(const Footprint *footprint, Region region) {
@@ -46,6 +55,7 @@ typedef struct Layout {
     Tokenizer *tokenizer;
     ChatTemplate *chat_template;
     RequestMemory request_memory;
+    GenerationConfig generation;
 } Layout;
 
 /* `footprint` is filled even after a fault in the tensors. */
@@ -54,8 +64,8 @@ bool layout_measure(const StageSpec *spec, Footprint *footprint, Error *err);
 /* All but the weights and their table, so it is quick and cannot fail. */
 Footprint layout_measure_work(const StageSpec *spec);
 
-/* Takes each region of `footprint` from `memory`. */
+/* Takes each region of `footprint` from `memory`, but those that `shared` has, if it is given. */
 bool layout_carve(Layout *layout, const StageSpec *spec, const Footprint *footprint, Arena *memory,
-                  Error *err);
+                  const Arena shared[REGION_COUNT], Error *err);
 
 #endif

@@ -88,15 +88,11 @@ bool server_offer(Server *server, const Offer *offer, Error *err) {
     return catalog_add(&server->site.catalog, offer, err);
 }
 
-bool server_ready(Server *server, const Service *service, Error *err) {
-    Offer offer = {.model = service->model, .requests = service->memory.requests};
-    if (offer.model && !server_offer(server, &offer, err)) return false;
-
+void server_ready(Server *server, const Service *service) {
     /* No job is admitted until the site is ready, so the HTTP thread is not using the pools. */
     server->service = *service;
     queue_serve(&server->queue, &server->service, &server->site.catalog);
     site_ready(&server->site, &server->service);
-    return true;
 }
 
 void server_stop(Server *server) {

@@ -16,7 +16,6 @@ typedef struct ServerOptions {
 
 /* All of it outlives the server. */
 typedef struct Service {
-    const ServedModel *model; /* Offered with `memory.requests`, unless it is NULL. */
     RequestMemory memory;
     Text plan_json;
 } Service;
@@ -32,7 +31,7 @@ void server_report_progress(void *server, const char *label, uint64_t done, uint
 /* For each model, before server_ready. What it points to outlives the server. */
 bool server_offer(Server *server, const Offer *offer, Error *err);
 
-bool server_ready(Server *server, const Service *service, Error *err);
+void server_ready(Server *server, const Service *service);
 
 /* Stop the engine first, so that every request has been released. */
 void server_stop(Server *server);

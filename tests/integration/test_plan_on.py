@@ -97,7 +97,6 @@ def test_the_grammar(model, specs, devices):
         ("serve --tp 2", "--tensor-parallel-size over 1"),
         ("run --pp 2", "--pipeline-parallel-size over 1"),
         ("bench --quantization int8", "--quantization can be planned"),
-        ("serve other", "one model at a time"),
     ],
 )
 def test_wrong_usage_is_named(model, line, message):

@@ -28,6 +28,7 @@ REGIONS = [
     ("weights", "host"),
     ("scratch", "host"),
     ("scratch", "front"),
+    ("intake", "front"),
     ("requests", "front"),
 ]
 
@@ -103,13 +104,16 @@ def check_equals_what_is_carved(result, stages):
         for (part, place), used in zip(REGIONS, stage["regions"], strict=True):
             parts = carved[stage["device" if place == "device" else "host"]]
             size = -(-used // PAGE) * PAGE
-            if part == "shared":
+            if place == "front" and not is_front:
+                continue
+            if part in ("shared", "intake"):
                 parts[part] = max(parts[part], size)
-            elif place != "front" or is_front:
+            else:
                 parts[part] += size
 
     for device, parts in zip(result["devices"], carved, strict=True):
         parts["scratch"] += parts["shared"]
+        parts["requests"] += parts["intake"]
         for part in ("weights", "kv_cache", "scratch", "requests"):
             assert device["bytes"][part] == parts[part], part
 

@@ -10,13 +10,18 @@
 
 _Static_assert(KV_PAGE_TOKENS == GROUP_WIDTH, "a page of keys is one group of panels");
 
-/* By head and then by page, so that a head's consecutive pages are one run of memory. */
+/* By head and then by page, so that a head's consecutive pages are one run of memory.
+ * In blocks, a page's heads lie together instead. */
 uint8_t *cache_keys(const Attention *attention, const Span *span, uint32_t position,
                     uint32_t kv_head) {
     Tensor cache = attention->cache;
     uint8_t *pages = cache.data;
     size_t page_count = attention->ring_pages;
     size_t page = position / KV_PAGE_TOKENS;
+
+    if (cache.blocks)
+        return store_row(&cache, span->pages[page]) +
+               kv_head * attention_head_page_bytes(attention);
 
     if (attention->ring_pages > 0) {
         CHECK(span->slot < cache.rows);

@@ -44,7 +44,7 @@ static size_t test_context(const Bench *bench, const Test *test) {
 }
 
 static uint32_t random_token(Bench *bench) {
-    return (uint32_t)(hash_mix(bench->draws++) % bench->instance->model.vocab_size);
+    return (uint32_t)(hash_mix(bench->draws++) % bench->instance->models[0].vocab_size);
 }
 
 static Request *submit(Bench *bench, Arena *memory, const uint32_t *prompt, uint32_t count,
@@ -58,7 +58,7 @@ static Request *submit(Bench *bench, Arena *memory, const uint32_t *prompt, uint
     spec.sampling.temperature = 0;
 
     Request *request = request_layout(memory, &spec);
-    engine_submit(bench->instance->model.engine, request, (Listener){0});
+    engine_submit(bench->instance->models[0].engine, request, (Listener){0});
     return request;
 }
 
@@ -68,16 +68,16 @@ static void run_until_idle(Engine *engine) {
 
 /* The depth is one shared prefix, put in the cache beforehand. The rest is new every time. */
 static double measure(Bench *bench, const Test *test) {
-    Engine *engine = bench->instance->model.engine;
-    Arena workspace = bench->instance->layout.request_memory.workspace;
-    Arena memory = bench->instance->layout.request_memory.requests;
+    Engine *engine = bench->instance->models[0].engine;
+    Arena workspace = bench->instance->request_memory.workspace;
+    Arena memory = bench->instance->request_memory.requests;
 
     uint32_t depth = bench->options->depth;
     uint32_t length = depth + test->prompt_tokens;
     uint32_t *prompt = arena_take(&workspace, length, sizeof *prompt);
     Request **requests = arena_take(&workspace, test->streams, sizeof(Request *));
 
-    for (uint32_t i = 0; i < depth; i++) prompt[i] = i % bench->instance->model.vocab_size;
+    for (uint32_t i = 0; i < depth; i++) prompt[i] = i % bench->instance->models[0].vocab_size;
     if (depth > 0) submit(bench, &memory, prompt, depth, 0);
     run_until_idle(engine);
 
@@ -123,7 +123,7 @@ static void print_row(const Bench *bench, const Test *test) {
 }
 
 static void print_json(const Bench *bench, const Plan *plan) {
-    const Arena *workspace = &bench->instance->layout.request_memory.workspace;
+    const Arena *workspace = &bench->instance->request_memory.workspace;
     Buffer out = buffer_over((char *)workspace->base, workspace->size);
     JsonWriter json = {.out = &out};
 

@@ -149,7 +149,7 @@ static bool chat_with(void *context, const Instance *instance, const Plan *plan,
     (void)plan;
     const Options *options = context;
     Chat chat = {
-        .options = options, .model = &instance->model, .memory = instance->layout.request_memory};
+        .options = options, .model = &instance->models[0], .memory = instance->request_memory};
 
     if (!chat.model->tokenizer)
         return fail(err, "%s has no tokenizer.json; copy it from the model's repository",

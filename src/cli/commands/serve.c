@@ -13,23 +13,34 @@ static void report_progress(void *server, const char *label, uint64_t done, uint
 
 static void describe_limits(const ServedModel *model) {
     if (!model->tokenizer)
-        log_warning("the model has no tokenizer.json, so prompts must be token ids");
-    else if (!model->chat_template)
-        log_warning("the model has no chat template; for chat requests, pass --chat-template FILE");
+        log_warning("%s has no tokenizer.json, so prompts must be token ids", model->name);
+    else if (!model->chat_template && engine_embedding_dims(model->engine) == 0)
+        log_warning("%s has no chat template; for chat requests, pass --chat-template FILE",
+                    model->name);
+}
+
+static bool offer_models(Server *server, const Instance *instance, Error *err) {
+    for (uint32_t i = 0; i < instance->model_count; i++) {
+        Offer offer = {.model = &instance->models[i],
+                       .requests = instance->layouts[i].request_memory.requests};
+        if (!server_offer(server, &offer, err)) return false;
+        describe_limits(offer.model);
+    }
+    return true;
 }
 
 /* Until now a signal simply ends the process, which leaves nothing behind that matters. */
-static bool serve_until_signal(Server *server, const Service *service, double started, Error *err) {
+static bool serve_until_signal(Server *server, Engine *engine, const Service *service,
+                               double started, Error *err) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
-    if (!engine_start(service->model->engine, err) || !server_ready(server, service, err))
-        return false;
+    if (!engine_start(engine, err)) return false;
+    server_ready(server, service);
 
-    describe_limits(service->model);
     log_info("ready after %.1f s; the OpenAI base URL is %s/v1", os_seconds() - started,
              server_url(server));
 
@@ -50,17 +61,21 @@ static bool load_and_serve(const Planned *planned, const Options *options, doubl
     log_info("listening on %s", server_url(server));
 
     Instance instance;
-    InstanceOptions loading = {planned->name, options->chat_template, {report_progress, server}};
+    InstanceOptions loading = {.progress = {report_progress, server}};
+    for (uint32_t i = 0; i < options->model_count; i++)
+        loading.models[i] =
+            (LoadOptions){i == 0 ? planned->name : options->models[i], options->chat_template};
+
     if (!instance_open(&instance, &planned->plan, &loading, err)) {
         server_stop(server);
         return false;
     }
 
-    Service service = {&instance.model, instance.layout.request_memory,
-                       buffer_text(&planned->json)};
-    bool served = serve_until_signal(server, &service, started, err);
+    Service service = {instance.request_memory, buffer_text(&planned->json)};
+    bool served = offer_models(server, &instance, err) &&
+                  serve_until_signal(server, instance.models[0].engine, &service, started, err);
 
-    engine_stop(instance.model.engine);
+    engine_stop(instance.models[0].engine);
     server_stop(server);
     instance_close(&instance);
     return served;

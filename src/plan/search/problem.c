@@ -39,6 +39,23 @@ static bool check_quantization(const PlanFlags *flags, const Subject *subject, E
                    "out, or plan a quantized checkpoint");
 }
 
+/* Models on one CPU share a pool, whose blocks hold any layer's part of a page. */
+static void choose_kv_blocks(Problem *problem) {
+    problem->kv_block_bytes = 0;
+    if (problem->model_count == 1 || problem->hardware.device_count > 1 ||
+        problem->groups.gpu_count)
+        return;
+
+    size_t largest = 0;
+    for (uint32_t i = 0; i < problem->model_count; i++) {
+        StageSpec whole = problem_whole(problem, i);
+        whole.sizes.kv_tokens = whole.sizes.max_model_len =
+            KV_PAGE_TOKENS; /* Windows in pages too. */
+        largest = max_size(largest, layout_measure_work(&whole).layer_page_bytes_max);
+    }
+    problem->kv_block_bytes = round_up(largest, ARENA_ALIGN);
+}
+
 bool problem_arrange(Problem *problem, Error *err) {
     const PlanFlags *flags = &problem->flags;
     if (!hardware_list(&problem->hardware, &flags->on, &problem->supply, flags->memory, err) ||
@@ -49,13 +66,15 @@ bool problem_arrange(Problem *problem, Error *err) {
     size_t table_bytes = 0;
     for (uint32_t i = 0; i < problem->model_count; i++) {
         const Subject *subject = &problem->subjects[i];
-        if (!check_split(flags, &subject->shape, err) || !check_quantization(flags, subject, err)) return fail_in(err, "%s", subject->name);
+        if (!check_split(flags, &subject->shape, err) || !check_quantization(flags, subject, err))
+            return fail_in(err, "%s", subject->name);
         table_bytes += checkpoint_table_bytes(subject->checkpoint);
     }
 
     uint32_t threads = flags->on.spec_count > 0 ? USUAL_THREADS : supply_threads(&problem->supply);
     problem->thread_count = flags->threads ? flags->threads : threads;
     problem->process_bytes = process_allowance(problem->thread_count, table_bytes);
+    choose_kv_blocks(problem);
     return true;
 }
 
@@ -115,6 +134,29 @@ static Encoding encoding_named(const char *quantization) {
     return strcmp(quantization, "int4") == 0 ? ENCODING_INT4_GROUPS : ENCODING_INT8_GROUPS;
 }
 
+static size_t token_bytes(const Problem *problem, uint32_t model) {
+    return shape_cache_need(&problem->subjects[model].shape, problem->flags.cache_is_fp8)
+        .token_bytes;
+}
+
+/* The books on a page cost memory, so a model gets them only for what it could take and use. */
+static EngineSizes with_borrowing(const Problem *problem, uint32_t model) {
+    EngineSizes sizes = problem_sizes(problem, model);
+    if (problem->kv_block_bytes == 0 || token_bytes(problem, model) == 0) return sizes;
+
+    size_t others = 0;
+    for (uint32_t i = 0; i < problem->model_count; i++)
+        if (i != model)
+            others = add_sat(others,
+                             mul_sat(problem_sizes(problem, i).kv_tokens, token_bytes(problem, i)));
+
+    size_t usable = sizes.max_num_seqs * round_up(sizes.max_model_len, KV_PAGE_TOKENS);
+    size_t tokens = min_size(others / token_bytes(problem, model),
+                             sub_sat(min_size(usable, KV_TOKENS_MAX), sizes.kv_tokens));
+    sizes.borrowed_tokens = (uint32_t)round_up(tokens, KV_PAGE_TOKENS);
+    return sizes;
+}
+
 StageSpec problem_whole(const Problem *problem, uint32_t model) {
     const Subject *subject = &problem->subjects[model];
 
@@ -122,10 +164,11 @@ StageSpec problem_whole(const Problem *problem, uint32_t model) {
         .checkpoint = subject->checkpoint,
         .shape = &subject->shape,
         .layers = {0, subject->shape.layer_count},
-        .sizes = problem_sizes(problem, model),
+        .sizes = with_borrowing(problem, model),
         .thread_count = problem->thread_count,
         .kernels = problem->kernels,
         .cache_is_fp8 = problem->flags.cache_is_fp8,
+        .kv_block_bytes = problem->kv_block_bytes,
         .share_count = problem->groups.size,
         .requantized = encoding_named(problem->flags.quantization),
     };

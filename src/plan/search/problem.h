@@ -42,9 +42,10 @@ typedef struct Problem {
     Groups groups;
     uint32_t thread_count;
     size_t process_bytes;
+    size_t kv_block_bytes; /* 0 unless several models share one pool. */
 } Problem;
 
-/* Call it first, and after changing any flag but a size or a type. Refuses impossible flags. */
+/* Call it first, and after changing any flag but a size. Refuses impossible flags. */
 bool problem_arrange(Problem *problem, Error *err);
 
 /* What a model's windows and recurrent states hold for one sequence. */

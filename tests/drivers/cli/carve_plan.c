@@ -19,7 +19,7 @@ static bool carve(const Plan *plan, uint32_t model, uint32_t device, Error *err)
 
     /* It ends the program if a region takes a byte more or less than was measured. */
     static Layout layout;
-    bool carved = layout_carve(&layout, &spec, &footprint, &memory, err);
+    bool carved = layout_carve(&layout, &spec, &footprint, &memory, NULL, err);
     munmap(memory.base, memory.size);
 
     printf("{\"device\": %u, \"host\": %u, \"model\": %u, \"regions\": [", device,

@@ -80,8 +80,8 @@ static Request *submit(const ServedModel *model, Arena *memory, uint32_t number)
 
 /* Returns the tokens read back. */
 static size_t run_load(const Instance *instance) {
-    const ServedModel *model = &instance->model;
-    Arena memory = instance->layout.request_memory.requests;
+    const ServedModel *model = &instance->models[0];
+    Arena memory = instance->request_memory.requests;
 
     Request *requests[REQUEST_COUNT];
     for (uint32_t i = 0; i < REQUEST_COUNT; i++) requests[i] = submit(model, &memory, i);
@@ -111,7 +111,7 @@ static void report(const Instance *instance) {
     size_t tokens = run_load(instance);
     size_t stepping = allocations - loading;
     size_t newly_mapped = mapped_bytes() - mapped;
-    EngineStats stats = engine_stats(instance->model.engine);
+    EngineStats stats = engine_stats(instance->models[0].engine);
 
     printf("{\"loading\": %zu, \"stepping\": %zu, \"newly_mapped\": %zu, \"tokens\": %zu, "
            "\"pauses\": %zu, \"cached_tokens\": %zu}\n",
@@ -124,7 +124,11 @@ int main(int argc, char **argv) {
     static Subject subject;
     static Plan plan;
     static Instance instance;
-    PlanFlags flags = {.sizes = {256, 512, 8, 48}, .threads = 2};
+    PlanFlags flags = {.sizes = {.max_model_len = 256,
+                                 .kv_tokens = 512,
+                                 .max_num_seqs = 8,
+                                 .max_num_batched_tokens = 48},
+                       .threads = 2};
     Error err;
 
     if (!subject_open(&subject, argv[1], &err) ||

@@ -80,7 +80,7 @@ static void run_states(const Step *step) {
 /* Returns the step that it ran. */
 static const Step *run_step(uint32_t prefill_beside_streams) {
     scheduler_drop_cancelled(world.scheduler, false);
-    const Step *step = scheduler_build(world.scheduler, prefill_beside_streams);
+    const Step *step = scheduler_build(world.scheduler, prefill_beside_streams, false);
     if (!step) return NULL;
 
     const Batch *batch = &step->batch;

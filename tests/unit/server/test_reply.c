@@ -16,7 +16,7 @@ TEST(the_plan_holds_the_largest_request_of_one_choice) {
 
     for (size_t i = 0; i < COUNT(contexts); i++) {
         Arena plan = {0};
-        RequestMemory memory = request_memory_layout(&plan, contexts[i], 1);
+        RequestMemory memory = request_memory_layout(&plan, &plan, contexts[i], 1);
 
         /* `"1000":1,` is as short as most biases can be. */
         RequestSpec spec = {

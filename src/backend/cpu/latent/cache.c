@@ -7,8 +7,7 @@
 
 uint8_t *latent_page(Tensor cache, const Batch *batch, uint32_t row, uint32_t position) {
     uint32_t page = batch->spans[batch->row_spans[row]].pages[position / KV_PAGE_TOKENS];
-    CHECK(page < cache.rows);
-    return (uint8_t *)cache.data + page * cache.stride;
+    return store_row(&cache, page);
 }
 
 static void rotate(float *values, Tensor angles, uint32_t row, bool interleaves) {
