@@ -5,7 +5,7 @@ import random
 import subprocess
 
 import pytest
-from harness import driver, shared
+from harness import ROOT, driver, shared
 from templating import reference
 
 PROPERTIES = {
@@ -206,6 +206,24 @@ def test_a_reply_starts_where_the_prompt_leaves_it(ask, name, thinks):
     assert read(ask(source, output, prompt=prompt, tools=None)) == expected
 
 
+def test_harmony_is_read_as_its_own_library_reads_it(ask):
+    stored = json.loads((ROOT / "tests" / "data" / "harmony_cases.json").read_text())
+    assert stored["cases"]
+
+    for case in stored["cases"]:
+        expected = []
+        for channel, recipient, text in case["messages"]:
+            kind = "reasoning" if channel == "analysis" else "text"
+            # The library takes a final message's content type for a recipient.
+            if recipient not in (None, "<|constrain|>json"):
+                expected.append(call(recipient.removeprefix("functions."), json.loads(text)))
+            elif expected and expected[-1][0] == kind:
+                expected[-1] = (kind, expected[-1][1] + text)
+            else:
+                expected.append((kind, text))
+        assert read(ask(FORMATS["harmony"], case["output"])) == expected
+
+
 def mutate(rng, turn):
     for _ in range(rng.randint(1, 3)):
         at = rng.randrange(len(turn) + 1)
@@ -341,6 +359,12 @@ CALL = call("get_weather", {})
         ("qwen_xml", f"<tool_call>{OBJECT}</tool_call>", [CALL]),
         ("qwen_xml", "<tool_call><function=f><parameter=x>1</function></tool_call>", None),
         ("glm", "<tool_call>f<arg_key>x</arg_key></tool_call>", None),
+        ("qwen_xml", "<function=f><parameter=x>1<parameter=y>2</parameter></function>", None),
+        (
+            "glm",
+            "<tool_call>f<arg_key>x</arg_key><arg_value>1<arg_key>y</arg_value></tool_call>",
+            None,
+        ),
         ("llama", f"<|python_tag|>{OBJECT}; {OBJECT}", [CALL, CALL]),
         ("llama", '{"name": "Ann", "parameters": {}}', None),
         ("llama", f"Such as {OBJECT}", None),

@@ -9,41 +9,41 @@
 #define TAGS_BYTES_MAX (REPLY_NAME_BYTES_MAX + 2 * MARKER_BYTES_MAX)
 
 typedef struct Edge {
-    FrameState from;
     const char *marker; /* NULL ends a list. */
+    FrameState from;
     FrameState to;
 } Edge;
 
 /* A marker that breaks a frame stays outside it, where it may open the next. */
-static const Edge hermes[] = {{FRAME_IN_TAGS, "<tool_call>", FRAME_BROKEN}, {0}};
-static const Edge llama[] = {{FRAME_IN_TAGS, "<|python_tag|>", FRAME_BROKEN}, {0}};
+static const Edge hermes[] = {{"<tool_call>", FRAME_IN_TAGS, FRAME_BROKEN}, {0}};
+static const Edge llama[] = {{"<|python_tag|>", FRAME_IN_TAGS, FRAME_BROKEN}, {0}};
 
 /* A value that was left open must not swallow the next one. */
 static const Edge qwen_xml[] = {
-    {FRAME_IN_TAGS, "<tool_call>", FRAME_BROKEN},    {FRAME_IN_TAGS, "<parameter=", FRAME_IN_VALUE},
-    {FRAME_IN_VALUE, "</parameter>", FRAME_IN_TAGS}, {FRAME_IN_VALUE, "<parameter=", FRAME_BROKEN},
-    {FRAME_IN_TAGS, "</function>", FRAME_CALL},      {0},
+    {"<tool_call>", FRAME_IN_TAGS, FRAME_BROKEN},    {"<parameter=", FRAME_IN_TAGS, FRAME_IN_VALUE},
+    {"</parameter>", FRAME_IN_VALUE, FRAME_IN_TAGS}, {"<parameter=", FRAME_IN_VALUE, FRAME_BROKEN},
+    {"</function>", FRAME_IN_TAGS, FRAME_CALL},      {0},
 };
 
 static const Edge glm[] = {
-    {FRAME_IN_TAGS, "<tool_call>", FRAME_BROKEN},    {FRAME_IN_TAGS, "<arg_value>", FRAME_IN_VALUE},
-    {FRAME_IN_VALUE, "</arg_value>", FRAME_IN_TAGS}, {FRAME_IN_VALUE, "<arg_key>", FRAME_BROKEN},
-    {FRAME_IN_TAGS, "</tool_call>", FRAME_CALL},     {0},
+    {"<tool_call>", FRAME_IN_TAGS, FRAME_BROKEN},    {"<arg_value>", FRAME_IN_TAGS, FRAME_IN_VALUE},
+    {"</arg_value>", FRAME_IN_VALUE, FRAME_IN_TAGS}, {"<arg_key>", FRAME_IN_VALUE, FRAME_BROKEN},
+    {"</tool_call>", FRAME_IN_TAGS, FRAME_CALL},     {0},
 };
 
 static const Edge mistral[] = {
-    {FRAME_IN_TAGS, "[TOOL_CALLS]", FRAME_BROKEN},
-    {FRAME_IN_JSON, "[TOOL_CALLS]", FRAME_BROKEN},
+    {"[TOOL_CALLS]", FRAME_IN_TAGS, FRAME_BROKEN},
+    {"[TOOL_CALLS]", FRAME_IN_JSON, FRAME_BROKEN},
     {0},
 };
 
-static const Edge deepseek[] = {{FRAME_IN_TAGS, DEEPSEEK_CALL_OPEN, FRAME_BROKEN}, {0}};
+static const Edge deepseek[] = {{DEEPSEEK_CALL_OPEN, FRAME_IN_TAGS, FRAME_BROKEN}, {0}};
 
 static const Edge harmony[] = {
-    {FRAME_IN_HEADER, "<|message|>", FRAME_HEADER},
-    {FRAME_IN_HEADER, "<|start|>", FRAME_BROKEN},
-    {FRAME_IN_HEADER, "<|end|>", FRAME_BROKEN},
-    {FRAME_IN_TAGS, "<", FRAME_BROKEN},
+    {"<|message|>", FRAME_IN_HEADER, FRAME_HEADER},
+    {"<|start|>", FRAME_IN_HEADER, FRAME_BROKEN},
+    {"<|end|>", FRAME_IN_HEADER, FRAME_BROKEN},
+    {"<", FRAME_IN_TAGS, FRAME_BROKEN},
     {0},
 };
 
