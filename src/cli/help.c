@@ -43,7 +43,7 @@ void help_print(const Command *command) {
 
     bool has_flags = false;
     for (const Flag *flag = flags; flag->names[0]; flag++) {
-        if (!(flag->commands & command->id) || flag->type == FLAG_UNSUPPORTED) continue;
+        if (!(flag->commands & command->id)) continue;
         print_flag(flag);
         has_flags = true;
     }

@@ -7,11 +7,12 @@ static bool load_and_work(const Planned *planned, const Options *options, Loaded
     const Plan *plan = &planned->plan;
     if (plan->models[0].whole.shape->embeds)
         return fail(err, "%s gives embeddings and no text; use snug serve and /v1/embeddings",
-                    planned->name);
+                    planned->names[0]);
     if (!plan->fits) return planned_show(planned, options, stderr, err);
 
     Instance instance;
-    InstanceOptions loading = {{{planned->name, options->chat_template}}, {.report = log_progress}};
+    InstanceOptions loading = {{{planned->names[0], options->own[0].chat_template}},
+                               {.report = log_progress}};
     if (!instance_open(&instance, plan, &loading, err)) return false;
 
     bool done = work(context, &instance, plan, err);

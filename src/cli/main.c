@@ -13,15 +13,12 @@ static int exit_status(ErrorKind kind) {
     }
 }
 
-static bool run(int argc, char **argv, Error *err) {
-    Options options;
-    if (!options_parse(argc, argv, &options, err)) return false;
-
-    if (options.wants_version)
+static bool run(const Options *options, Error *err) {
+    if (options->wants_version)
         puts("snug " SNUG_VERSION);
-    else if (options.wants_help)
-        help_print(options.command);
-    else if (!options.command->run(&options, err))
+    else if (options->wants_help)
+        help_print(options->command);
+    else if (!options->command->run(options, err))
         return false;
 
     return fflush(stdout) == 0 || fail(err, "cannot write the output: %s", strerror(errno));
@@ -39,7 +36,10 @@ int main(int argc, char **argv) {
     }
 
     Error err = {0};
-    if (run(argc, argv, &err)) return 0;
+    Options options;
+    bool done = options_parse(argc, argv, &options, &err) && run(&options, &err);
+    options_close(&options);
+    if (done) return 0;
 
     /* A refusal has been printed with its plan. */
     fflush(stdout);

@@ -3,49 +3,15 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "cli/config.h"
 #include "cli/terminal.h"
-
-#define NAME_BYTES 64
-#define TYPO_EDITS_MAX 2
-
-#define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
-
-/* Levenshtein's, for strings shorter than NAME_BYTES. */
-static size_t edit_distance(const char *a, const char *b) {
-    size_t length = strlen(b);
-    size_t row[NAME_BYTES];
-    for (size_t j = 0; j <= length; j++) row[j] = j;
-
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-
-        for (size_t j = 1; j <= length; j++) {
-            size_t replaced = diagonal + (*a != b[j - 1]);
-            diagonal = row[j];
-            row[j] = min_size(replaced, min_size(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
-typedef struct Suggestion {
-    const char *name;
-    size_t distance;
-} Suggestion;
-
-static void consider(Suggestion *best, const char *typed, const char *name) {
-    size_t distance = edit_distance(typed, name);
-    bool is_close = distance <= TYPO_EDITS_MAX && distance < strlen(name) / 2 + 1;
-    if (is_close && (!best->name || distance < best->distance))
-        *best = (Suggestion){name, distance};
-}
 
 static bool find_command(const char *name, Options *options, Error *err) {
     Suggestion best = {0};
 
     for (const Command *command = commands; command->name; command++) {
         if (strcmp(name, command->name) == 0) options->command = command;
-        consider(&best, name, command->name);
+        suggestion_consider(&best, name, command->name);
     }
 
     if (options->command) return true;
@@ -54,104 +20,16 @@ static bool find_command(const char *name, Options *options, Error *err) {
     return usage_error(err, "there is no command '%s'; see snug --help", name);
 }
 
-static bool find_flag(const char *name, const Command *command, const Flag **found, Error *err) {
-    Suggestion best = {0};
-
-    for (const Flag *flag = flags; flag->names[0]; flag++) {
-        bool applies = flag->commands & command->id;
-
-        for (size_t i = 0; i < COUNT(flag->names) && flag->names[i]; i++) {
-            if (applies && flag->type != FLAG_UNSUPPORTED) consider(&best, name, flag->names[i]);
-            if (strcmp(name, flag->names[i]) != 0) continue;
-
-            *found = flag;
-            return applies || usage_error(err, "snug %s does not take --%s; see snug %s --help",
-                                          command->name, name, command->name);
-        }
-    }
-
-    if (best.name)
-        return usage_error(err, "there is no flag --%s; did you mean --%s?", name, best.name);
-    return usage_error(err, "there is no flag --%s; see snug %s --help", name, command->name);
-}
-
-static bool read_count(const Flag *flag, const char *value, uint32_t *out, Error *err) {
-    if (!count_parse(value, out, err)) return false;
-    if (*out >= flag->low && *out <= flag->high) return true;
-    return usage_error(err, "%s is out of range; give %u to %u", value, flag->low, flag->high);
-}
-
-static bool read_size(const char *value, size_t *out, Error *err) {
-    return size_parse(value, out, err) &&
-           (*out > 0 || usage_error(err, "%s is nothing; give a size such as 6GiB", value));
-}
-
-static bool read_real(const Flag *flag, const char *value, float *out, Error *err) {
-    char *end = NULL;
-    *out = strtof(value, &end);
-
-    if (*end == '\0' && *out >= (float)flag->low && *out <= (float)flag->high) return true;
-    return usage_error(err, "'%s' is not a number from %u to %u", value, flag->low, flag->high);
-}
-
-static bool check_choice(const Flag *flag, const char *value, Error *err) {
-    for (const char *choice = flag->value_name; *choice;) {
-        Text word = {choice, strcspn(choice, "|")};
-        if (text_is(word, value)) return true;
-        choice += word.length + (choice[word.length] == '|');
-    }
-    return usage_error(err, "'%s' is not supported by this version; give %s", value,
-                       flag->value_name);
-}
-
-static bool store_value(const Flag *flag, const char *value, Options *options, Error *err) {
-    void *member = (char *)options + flag->offset;
-
-    switch (flag->type) {
-    case FLAG_COUNT: return read_count(flag, value, member, err);
-    case FLAG_SIZE: return read_size(value, member, err);
-    case FLAG_REAL: return read_real(flag, value, member, err);
-    case FLAG_MACHINES: return machines_add(member, value, err);
-    case FLAG_CHOICE: *(const char **)member = value; return check_choice(flag, value, err);
-    case FLAG_EITHER:
-        *(bool *)member = !text_is((Text){flag->value_name, strcspn(flag->value_name, "|")}, value);
-        return check_choice(flag, value, err);
-    default: *(const char **)member = value; return true;
-    }
-}
-
 typedef struct Words {
     char **next;
     char **end;
 } Words;
 
-/* `word` is "--name" or "--name=value", and has been taken from `words`. */
-static bool read_flag(const char *word, Words *words, Options *options, Error *err) {
-    char name[NAME_BYTES] = {0};
-    const char *typed = word + strspn(word, "-");
-    size_t length = strcspn(typed, "=");
-    for (size_t i = 0; i < length && i < NAME_BYTES - 1; i++)
-        name[i] = (char)(typed[i] == '_' ? '-' : typed[i]);
-
-    const Flag *flag = NULL;
-    if (!find_flag(name, options->command, &flag, err)) return false;
-    if (flag->type == FLAG_UNSUPPORTED)
-        return usage_error(err, "--%s is not supported by this version: %s", name, flag->help);
-
-    const char *value = typed[length] == '=' ? typed + length + 1 : NULL;
-    if (flag->type == FLAG_SWITCH) {
-        *(bool *)((char *)options + flag->offset) = true;
-        return !value || usage_error(err, "--%s takes no value", name);
-    }
-
-    if (!value && words->next < words->end && strncmp(*words->next, "--", 2) != 0)
-        value = *words->next++;
-    if (!value || !*value)
-        return usage_error(err, "--%s needs a value: --%s %s", name, name, flag->value_name);
-
-    options->typed[flag - flags] = value;
-    return store_value(flag, value, options, err) || fail_in(err, "--%s", name);
-}
+typedef struct CommandLine {
+    Words words;
+    Settings settings;
+    size_t operand_count;
+} CommandLine;
 
 static bool read_operand(const char *word, size_t index, Options *options, Error *err) {
     const Command *command = options->command;
@@ -172,29 +50,77 @@ static bool read_operand(const char *word, size_t index, Options *options, Error
     return true;
 }
 
+static const char *take_value(Words *words) {
+    return words->next < words->end && strncmp(*words->next, "--", 2) != 0 ? *words->next++ : NULL;
+}
+
+static bool read_foreign_flag(const FoundFlag *found, const char *value, Words *words, Error *err) {
+    ForeignValues values = found->foreign->values;
+    if (!value && values != TAKES_NOTHING) value = take_value(words);
+
+    while (values == TAKES_NUMBERS && words->next < words->end &&
+           isdigit((unsigned char)**words->next))
+        words->next++;
+    return foreign_flag_answer(found->foreign, found->name, value, err);
+}
+
+/* `word` is "--name" or "--name=value", and has been taken from the line. */
+static bool read_flag(const char *word, CommandLine *line, Options *options, Error *err) {
+    const char *typed = word + strspn(word, "-");
+    size_t length = strcspn(typed, "=");
+    const char *value = typed[length] == '=' ? typed + length + 1 : NULL;
+
+    FoundFlag found;
+    if (!flag_find((Text){typed, length}, options->command, &found, err)) return false;
+    if (found.foreign) return read_foreign_flag(&found, value, &line->words, err);
+
+    FlagType type = found.ours->type;
+    if (type == FLAG_SWITCH && value) return usage_error(err, "--%s takes no value", found.name);
+    if (!value) value = type == FLAG_SWITCH ? "" : take_value(&line->words);
+    if (!settings_add(&line->settings, &found, value, err)) return false;
+
+    if (type == FLAG_MODEL) return read_operand(value, line->operand_count++, options, err);
+    if (type != FLAG_SWITCH && type != FLAG_CONFIG) options->typed[found.ours - flags] = value;
+    return true;
+}
+
 static bool is_help(const char *word) {
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
-static bool read_command_words(Words words, Options *options, Error *err) {
-    size_t operand_count = 0;
+static bool read_words(CommandLine *line, Options *options, Error *err) {
     bool flags_ended = false;
 
-    while (words.next < words.end && !options->wants_help) {
-        const char *word = *words.next++;
+    while (line->words.next < line->words.end && !options->wants_help) {
+        const char *word = *line->words.next++;
 
         if (flags_ended || word[0] != '-' || !(word[1] == '-' || isalpha((unsigned char)word[1]))) {
-            if (!read_operand(word, operand_count++, options, err)) return false;
+            if (!read_operand(word, line->operand_count++, options, err)) return false;
         } else if (strcmp(word, "--") == 0) {
             flags_ended = true;
         } else if (is_help(word)) {
             options->wants_help = true;
-        } else if (!read_flag(word, &words, options, err)) {
+        } else if (!read_flag(word, line, options, err)) {
             return false;
         }
     }
+    return true;
+}
 
-    if (options->wants_help || operand_count >= options->command->operands_min) return true;
+static bool read_command(Words words, Options *options, Error *err) {
+    CommandLine line = {.words = words};
+    if (!read_words(&line, options, err)) return false;
+    if (options->wants_help) return true;
+
+    const Setting *file = settings_find_type(&line.settings, FLAG_CONFIG);
+    if (file) {
+        options->config = config_read(file->value, options->command, err);
+        if (!options->config) return false;
+    }
+    if (!config_apply(options->config, &line.settings, options, err)) return false;
+
+    if (max_size(line.operand_count, options->model_count) >= options->command->operands_min)
+        return true;
     return usage_error(err, "name a model, as a Hub name or a folder: %s",
                        options->command->example);
 }
@@ -212,7 +138,11 @@ bool options_parse(int argc, char **argv, Options *options, Error *err) {
     if (options->wants_help) return argc == 2 || find_command(argv[2], options, err);
 
     return find_command(argv[1], options, err) &&
-           read_command_words((Words){argv + 2, argv + argc}, options, err);
+           read_command((Words){argv + 2, argv + argc}, options, err);
+}
+
+void options_close(Options *options) {
+    config_free(options->config);
 }
 
 void options_print_others(FILE *out, const Options *options) {

@@ -19,6 +19,14 @@ typedef enum CommandId {
 #define FLAGS_MAX 64
 
 typedef struct Options Options;
+typedef struct Config Config;
+
+/* What clients see of one model. NULL where nothing was given. */
+typedef struct ModelOptions {
+    const char *served_model_name;
+    const char *chat_template;
+    const char *api_key; /* In place of the server's. */
+} ModelOptions;
 
 typedef struct Command {
     CommandId id;
@@ -34,6 +42,7 @@ typedef struct Command {
 struct Options {
     const Command *command; /* NULL with a bare --help or --version. */
     const char *models[MODELS_MAX];
+    ModelOptions own[MODELS_MAX];
     uint32_t model_count;
     const char *prompt;
     bool wants_help;
@@ -59,7 +68,8 @@ struct Options {
     uint32_t depth;
     uint32_t repeats;
 
-    const char *typed[FLAGS_MAX]; /* The value of each of `flags` that was given one. */
+    const char *typed[FLAGS_MAX]; /* The value of each of `flags` that the command line gave. */
+    Config *config;
 };
 
 typedef enum FlagType {
@@ -68,10 +78,11 @@ typedef enum FlagType {
     FLAG_COUNT,
     FLAG_SIZE,
     FLAG_REAL,
-    FLAG_CHOICE,      /* Takes only the words in `value_name`, and stores the one given. */
-    FLAG_EITHER,      /* The same, but stores whether it is not the first of them. */
-    FLAG_MACHINES,    /* Adds to a list each time that it is given. */
-    FLAG_UNSUPPORTED, /* Refused by name; `help` says what to do instead. */
+    FLAG_CHOICE,   /* Takes only the words in `value_name`, and stores the one given. */
+    FLAG_EITHER,   /* The same, but stores whether it is not the first of them. */
+    FLAG_MACHINES, /* Adds to a list each time that it is given. */
+    FLAG_MODEL,    /* Stands for an operand. */
+    FLAG_CONFIG,
 } FlagType;
 
 typedef struct Flag {
@@ -90,7 +101,9 @@ extern const Command commands[];
 extern const Flag flags[];
 extern const Options default_options;
 
+/* Reads the --config file too. Close them either way. */
 bool options_parse(int argc, char **argv, Options *options, Error *err);
+void options_close(Options *options);
 
 /* Prints the flags given that a plan does not depend on, as words for a shell. */
 void options_print_others(FILE *out, const Options *options);

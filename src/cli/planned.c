@@ -2,27 +2,45 @@
 
 #include <stdlib.h>
 
+#include "cli/launch_line.h"
+
 #define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
 
 static bool check_flags_run(const Options *options, Error *err) {
     const PlanFlags *given = &options->plan;
 
-    if (given->quantization)
-        return usage_error(err, "--quantization can be planned, and not run by this version; leave "
-                                "it out, or choose an FP8 or FP4 checkpoint");
-    if (given->tensor_parallel > 1 || given->pipeline_parallel > 1)
-        return usage_error(err,
-                           "--%s-parallel-size over 1 can be planned with --on, and not run: this "
-                           "version runs on one CPU; leave it out",
-                           given->tensor_parallel > 1 ? "tensor" : "pipeline");
+    for (uint32_t i = 0; i < options->model_count; i++)
+        if (flags_of_model(given, i).quantization)
+            return usage_error(err,
+                               "--quantization can be planned, and not run by this version; leave "
+                               "it out, or choose an FP8 or FP4 checkpoint");
+    if (given->pipeline_parallel > 1)
+        return usage_error(
+            err, "--pipeline-parallel-size over 1 can be planned with --on, and not run: this "
+                 "version runs on one CPU; leave it out");
     return true;
 }
 
 static bool check_flags_agree(const Options *options, Error *err) {
     if (options->model_count > 1 && options->served_model_name)
-        return usage_error(err, "--served-model-name names one model; leave it out");
+        return usage_error(
+            err, "--served-model-name names one model; give each model its own in a --config file");
     if (options->plan.on.spec_count > 0 && strcmp(options->device, "auto") != 0)
         return usage_error(err, "--on already names the devices; leave --device out");
+    return true;
+}
+
+static bool name_models(Planned *planned, const Options *options, Error *err) {
+    for (uint32_t i = 0; i < options->model_count; i++) {
+        const char *name = options->own[i].served_model_name;
+        planned->names[i] = name ? name : options->models[i];
+
+        for (uint32_t other = 0; other < i; other++)
+            if (strcmp(planned->names[i], planned->names[other]) == 0)
+                return usage_error(
+                    err, "two models are called %s; give each a served-model-name of its own",
+                    planned->names[i]);
+    }
     return true;
 }
 
@@ -39,20 +57,22 @@ static bool open_subjects(Planned *planned, const Options *options, bool will_ru
 }
 
 bool planned_open(Planned *planned, const Options *options, Error *err) {
-    const char *name = options->served_model_name;
     bool will_run = options->command->id != COMMAND_PLAN;
-    *planned = (Planned){.name = name ? name : options->models[0]};
+    *planned = (Planned){0};
+    Supply supply = supply_query("");
+    PlanFlags given = options->plan;
 
     if ((will_run && !check_flags_run(options, err)) || !check_flags_agree(options, err) ||
+        !name_models(planned, options, err) || !launch_line_adapt(&given, &supply, err) ||
         !open_subjects(planned, options, will_run, err) ||
-        !plan_make(&planned->plan, planned->subjects, planned->subject_count, &options->plan,
+        !plan_make(&planned->plan, planned->subjects, planned->subject_count, &given,
                    supply_query(""), err))
         return false;
 
     char *storage = malloc(PLAN_JSON_BYTES);
     CHECK(storage);
     planned->json = buffer_over(storage, PLAN_JSON_BYTES);
-    plan_write_json(&planned->plan, name, &planned->json);
+    plan_write_json(&planned->plan, planned->names, &planned->json);
 
     return !planned->json.overflowed ||
            usage_error(err, "a model's name is too long; shorten it, or --served-model-name");

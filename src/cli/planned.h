@@ -9,7 +9,7 @@ typedef struct Planned {
     Subject *subjects;
     uint32_t subject_count;
     Plan plan;
-    const char *name; /* Of the first model, for clients. */
+    const char *names[MODELS_MAX]; /* For clients. */
     Buffer json;
 } Planned;
 

@@ -15,6 +15,8 @@ typedef struct EngineSizes {
     uint32_t max_num_seqs;
     uint32_t max_num_batched_tokens;
     uint32_t borrowed_tokens; /* The most that it may take of other models' pools. Whole pages. */
+
+    bool forgets_prefixes; /* No request starts from the pages of another. */
 } EngineSizes;
 
 static inline uint32_t engine_kv_tokens_max(EngineSizes sizes) {
@@ -23,7 +25,7 @@ static inline uint32_t engine_kv_tokens_max(EngineSizes sizes) {
 
 /* A window or a fixed state cannot be rewound, so the prefix cache keeps copies: this many. */
 static inline uint32_t engine_snapshot_count(EngineSizes sizes) {
-    return min_u32(max_u32(sizes.max_num_seqs / 2, 4), 32);
+    return sizes.forgets_prefixes ? 0 : min_u32(max_u32(sizes.max_num_seqs / 2, 4), 32);
 }
 
 /* NULL while the arena is measuring. */

@@ -29,12 +29,12 @@ Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states) {
     size_t table_length = pages_for(sizes.max_model_len);
     CHECK(sizes.kv_tokens / KV_PAGE_TOKENS >= table_length);
 
-    Scheduler scheduler = {.sizes = sizes};
+    Scheduler scheduler = {.sizes = sizes, .cache.forgets_prefixes = sizes.forgets_prefixes};
     Scheduler *kept = arena_take(arena, 1, sizeof *kept);
     scheduler.cache.pool =
         kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS,
                        engine_kv_tokens_max(sizes) / KV_PAGE_TOKENS, (Recall){pause_newest, kept});
-    if (has_states)
+    if (has_states && !sizes.forgets_prefixes)
         scheduler.cache.snapshots = snapshots_layout(arena, engine_snapshot_count(sizes));
 
     scheduler.running = arena_take(arena, sizes.max_num_seqs, sizeof(Sequence));

@@ -50,7 +50,7 @@ bool sequence_start(Sequence *sequence, const Cache *cache, Request *request, ui
                     uint32_t *restore) {
     *sequence = (Sequence){.request = request, .pages = sequence->pages, .slot = sequence->slot};
 
-    reuse_pages(sequence, cache);
+    if (!cache->forgets_prefixes) reuse_pages(sequence, cache);
     *restore = cache->snapshots ? fall_back_to_snapshot(sequence, cache) : NO_SNAPSHOT;
     sequence->computed = sequence->page_count * KV_PAGE_TOKENS;
 

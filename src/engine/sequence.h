@@ -14,6 +14,7 @@
 typedef struct Cache {
     KvPool *pool;
     Snapshots *snapshots; /* NULL for a model that has only pages. */
+    bool forgets_prefixes;
 } Cache;
 
 typedef struct Sequence {

@@ -28,7 +28,7 @@ static bool describe_model(PlannedModel *planned, const Problem *problem, uint32
     *planned = (PlannedModel){.subject = subject,
                               .checkpoint_bytes = checkpoint_bytes(subject->checkpoint)};
 
-    if (!check_sizes(problem->flags.sizes, subject, err)) return false;
+    if (!check_sizes(problem_flags(problem, model).sizes, subject, err)) return false;
     if (subject_has_headers(subject)) return true;
 
     StageSpec whole = problem_whole(problem, model);
@@ -177,7 +177,9 @@ StageSpec plan_stage(const Plan *plan, uint32_t model, uint32_t device) {
 }
 
 void plan_write_remedy(const Plan *plan, const Remedy *remedy, WordSink sink) {
-    for (uint32_t i = 0; i < plan->model_count; i++)
+    bool are_named = plan->flags.config && plan->flags.config->names_models;
+
+    for (uint32_t i = 0; i < plan->model_count && !are_named; i++)
         sink.take(sink.context, plan->models[i].subject->name);
     flags_write(&remedy->flags, sink);
 }

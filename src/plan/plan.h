@@ -68,9 +68,9 @@ StageSpec plan_stage(const Plan *plan, uint32_t model, uint32_t device);
 /* The models' names and then the remedy's flags: the words that follow `snug plan`. */
 void plan_write_remedy(const Plan *plan, const Remedy *remedy, WordSink sink);
 
-/* The object that `snug plan --json` prints and /plan serves. `name` is for a lone model's clients,
- * or NULL. */
-void plan_write_json(const Plan *plan, const char *name, Buffer *out);
+/* The object that `snug plan --json` prints and /plan serves. `names` are those that clients
+ * use, or NULL. */
+void plan_write_json(const Plan *plan, const char *const *names, Buffer *out);
 
 /* Enough for it, with long names on every device. */
 #define PLAN_JSON_BYTES (1 * MIB)

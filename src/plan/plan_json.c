@@ -5,11 +5,11 @@
 typedef struct PlanJson {
     JsonWriter json;
     const Plan *plan;
-    const char *lone_name;
+    const char *const *names;
 } PlanJson;
 
 static const char *model_name(const PlanJson *out, uint32_t model) {
-    return out->lone_name ? out->lone_name : out->plan->models[model].subject->name;
+    return out->names ? out->names[model] : out->plan->models[model].subject->name;
 }
 
 static void put_word(void *json, const char *word) {
@@ -47,8 +47,9 @@ static void write_model(PlanJson *out, uint32_t index) {
     json_put_size(json, "kv_bytes_per_sequence", need.sequence_bytes);
     json_put_size(json, "max_model_len", whole->sizes.max_model_len);
     json_put_size(json, "kv_tokens", whole->sizes.kv_tokens);
+    json_put_size(json, "kv_tokens_max", engine_kv_tokens_max(whole->sizes));
     json_put_string(json, "kv_cache_dtype", whole->cache_is_fp8 ? "fp8" : "auto");
-    json_put_string(json, "quantization", out->plan->flags.quantization);
+    json_put_string(json, "quantization", flags_of_model(&out->plan->flags, index).quantization);
     json_put_size(json, "max_num_seqs", whole->sizes.max_num_seqs);
     json_put_size(json, "max_num_batched_tokens", whole->sizes.max_num_batched_tokens);
     json_put_size(json, "tensor_parallel_size", whole->share_count);
@@ -108,8 +109,8 @@ static void write_remedy(PlanJson *out, const Remedy *remedy) {
     json_end_object(json);
 }
 
-void plan_write_json(const Plan *plan, const char *name, Buffer *out) {
-    PlanJson writing = {{.out = out}, plan, name};
+void plan_write_json(const Plan *plan, const char *const *names, Buffer *out) {
+    PlanJson writing = {{.out = out}, plan, names};
     JsonWriter *json = &writing.json;
 
     json_begin_object(json, NULL);

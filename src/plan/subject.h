@@ -2,9 +2,8 @@
 #ifndef SNUG_PLAN_SUBJECT_H
 #define SNUG_PLAN_SUBJECT_H
 
+#include "plan/flags.h"
 #include "plan/layout.h"
-
-#define MODELS_MAX 8
 
 typedef struct Subject {
     const char *name; /* As the user gave it. */

@@ -40,7 +40,7 @@ def test_help_and_version():
         ("plan MODEL --device cuda", "auto|cpu"),
         ("serve MODEL --port 70000", "0 to 65535"),
         ("serve MODEL --api-key=", "needs a value"),
-        ("serve MODEL --gpu-memory-utilization 0.9", "--memory 6GiB"),
+        ("serve MODEL --gpu-memory-utilization 90", "from 0 to 1"),
         ("pull MODEL --port 1", "does not take --port"),
         ("run MODEL hi --temperature warm", "not a number"),
         ("bench MODEL --max-model-len 64", "--max-model-len 513"),

@@ -215,6 +215,6 @@ bool command_bench(const Options *options, Error *err) {
         add_test(&bench, "batch", options->streams, STREAM_PROMPT_TOKENS, STREAM_OUTPUT_TOKENS);
 
     Options sized = *options;
-    return size_for_tests(&bench, &sized.plan.sizes, err) &&
+    return size_for_tests(&bench, &sized.plan.each.sizes, err) &&
            loaded_run(&sized, run_tests, &bench, err);
 }

@@ -171,7 +171,7 @@ static bool chat_with(void *context, const Instance *instance, const Plan *plan,
 
 bool command_run(const Options *options, Error *err) {
     Options alone = *options;
-    if (!alone.plan.sizes.max_num_seqs) alone.plan.sizes.max_num_seqs = 1;
+    if (!alone.plan.each.sizes.max_num_seqs) alone.plan.each.sizes.max_num_seqs = 1;
 
     return loaded_run(&alone, chat_with, &alone, err);
 }

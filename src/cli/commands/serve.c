@@ -19,10 +19,12 @@ static void describe_limits(const ServedModel *model) {
                     model->name);
 }
 
-static bool offer_models(Server *server, const Instance *instance, Error *err) {
+static bool offer_models(Server *server, const Instance *instance, const Options *options,
+                         Error *err) {
     for (uint32_t i = 0; i < instance->model_count; i++) {
         Offer offer = {.model = &instance->models[i],
-                       .requests = instance->layouts[i].request_memory.requests};
+                       .requests = instance->layouts[i].request_memory.requests,
+                       .api_key = options->own[i].api_key};
         if (!server_offer(server, &offer, err)) return false;
         describe_limits(offer.model);
     }
@@ -63,8 +65,7 @@ static bool load_and_serve(const Planned *planned, const Options *options, doubl
     Instance instance;
     InstanceOptions loading = {.progress = {report_progress, server}};
     for (uint32_t i = 0; i < options->model_count; i++)
-        loading.models[i] =
-            (LoadOptions){i == 0 ? planned->name : options->models[i], options->chat_template};
+        loading.models[i] = (LoadOptions){planned->names[i], options->own[i].chat_template};
 
     if (!instance_open(&instance, &planned->plan, &loading, err)) {
         server_stop(server);
@@ -72,7 +73,7 @@ static bool load_and_serve(const Planned *planned, const Options *options, doubl
     }
 
     Service service = {instance.request_memory, buffer_text(&planned->json)};
-    bool served = offer_models(server, &instance, err) &&
+    bool served = offer_models(server, &instance, options, err) &&
                   serve_until_signal(server, instance.models[0].engine, &service, started, err);
 
     engine_stop(instance.models[0].engine);

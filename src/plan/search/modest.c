@@ -33,7 +33,7 @@ static uint32_t modest_pool(const StageSpec *whole, uint32_t seqs) {
 
 Ceiling modest_ceiling(const Problem *problem, uint32_t model) {
     StageSpec whole = problem_whole(problem, model);
-    uint32_t given_seqs = problem->flags.sizes.max_num_seqs;
+    uint32_t given_seqs = problem_flags(problem, model).sizes.max_num_seqs;
 
     uint32_t seqs = ROOMY_SEQS;
     while (seqs > 1 && cache_bytes(whole, seqs, 0) > MODEST_BYTES) seqs--;

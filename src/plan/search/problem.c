@@ -32,8 +32,8 @@ static bool check_split(const PlanFlags *flags, const Shape *shape, Error *err) 
     return true;
 }
 
-static bool check_quantization(const PlanFlags *flags, const Subject *subject, Error *err) {
-    if (!flags->quantization || !subject->is_foreign) return true;
+static bool check_quantization(ModelFlags flags, const Subject *subject, Error *err) {
+    if (!flags.quantization || !subject->is_foreign) return true;
     return fail_as(err, ERROR_USAGE,
                    "--quantization cannot be sized for a family that snug does not know; leave it "
                    "out, or plan a quantized checkpoint");
@@ -66,7 +66,8 @@ bool problem_arrange(Problem *problem, Error *err) {
     size_t table_bytes = 0;
     for (uint32_t i = 0; i < problem->model_count; i++) {
         const Subject *subject = &problem->subjects[i];
-        if (!check_split(flags, &subject->shape, err) || !check_quantization(flags, subject, err))
+        if (!check_split(flags, &subject->shape, err) ||
+            !check_quantization(problem_flags(problem, i), subject, err))
             return fail_in(err, "%s", subject->name);
         table_bytes += checkpoint_table_bytes(subject->checkpoint);
     }
@@ -80,12 +81,13 @@ bool problem_arrange(Problem *problem, Error *err) {
 
 size_t problem_sequence_bytes(const Problem *problem, uint32_t model) {
     const Shape *shape = &problem->subjects[model].shape;
-    return shape_cache_need(shape, problem->flags.cache_is_fp8).sequence_bytes;
+    return shape_cache_need(shape, problem_flags(problem, model).cache_is_fp8).sequence_bytes;
 }
 
 /* The most tokens that the pool may hold before it is grown for a context that was asked for. */
 static uint32_t pool_ceiling(const Problem *problem, uint32_t model) {
-    if (problem->flags.sizes.kv_tokens) return problem->flags.sizes.kv_tokens;
+    uint32_t given = problem_flags(problem, model).sizes.kv_tokens;
+    if (given) return given;
 
     uint32_t tokens = problem->choice.ceilings[model].pool_tokens;
     return tokens ? tokens : KV_TOKENS_MAX;
@@ -93,7 +95,7 @@ static uint32_t pool_ceiling(const Problem *problem, uint32_t model) {
 
 static uint32_t chosen_seqs(const Problem *problem, uint32_t model, uint32_t seqs) {
     const Choice *choice = &problem->choice;
-    uint32_t batched_tokens = problem->flags.sizes.max_num_batched_tokens;
+    uint32_t batched_tokens = problem_flags(problem, model).sizes.max_num_batched_tokens;
 
     if (batched_tokens) seqs = min_u32(seqs, batched_tokens);
     if (choice->ceilings[model].seqs) seqs = min_u32(seqs, choice->ceilings[model].seqs);
@@ -115,7 +117,7 @@ EngineSizes problem_sizes(const Problem *problem, uint32_t model) {
     const Shape *shape = &problem->subjects[model].shape;
     Concurrency usual = problem->choice.is_roomy ? roomy : lean;
     uint32_t ceiling = pool_ceiling(problem, model);
-    EngineSizes sizes = problem->flags.sizes;
+    EngineSizes sizes = problem_flags(problem, model).sizes;
 
     if (!sizes.max_model_len) sizes.max_model_len = min_u32(problem->choice.context, ceiling);
     sizes.max_model_len = min_u32(sizes.max_model_len, shape->context_max);
@@ -135,7 +137,8 @@ static Encoding encoding_named(const char *quantization) {
 }
 
 static size_t token_bytes(const Problem *problem, uint32_t model) {
-    return shape_cache_need(&problem->subjects[model].shape, problem->flags.cache_is_fp8)
+    return shape_cache_need(&problem->subjects[model].shape,
+                            problem_flags(problem, model).cache_is_fp8)
         .token_bytes;
 }
 
@@ -167,10 +170,10 @@ StageSpec problem_whole(const Problem *problem, uint32_t model) {
         .sizes = with_borrowing(problem, model),
         .thread_count = problem->thread_count,
         .kernels = problem->kernels,
-        .cache_is_fp8 = problem->flags.cache_is_fp8,
+        .cache_is_fp8 = problem_flags(problem, model).cache_is_fp8,
         .kv_block_bytes = problem->kv_block_bytes,
         .share_count = problem->groups.size,
-        .requantized = encoding_named(problem->flags.quantization),
+        .requantized = encoding_named(problem_flags(problem, model).quantization),
     };
 }
 

@@ -48,6 +48,10 @@ typedef struct Problem {
 /* Call it first, and after changing any flag but a size. Refuses impossible flags. */
 bool problem_arrange(Problem *problem, Error *err);
 
+static inline ModelFlags problem_flags(const Problem *problem, uint32_t model) {
+    return flags_of_model(&problem->flags, model);
+}
+
 /* What a model's windows and recurrent states hold for one sequence. */
 size_t problem_sequence_bytes(const Problem *problem, uint32_t model);
 

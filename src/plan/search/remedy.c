@@ -47,8 +47,17 @@ static EngineSizes least_sizes(const Plan *plan) {
 }
 
 static void offer_smaller_pool(Plan *plan, Problem problem) {
-    uint32_t *pool = &problem.flags.sizes.kv_tokens;
+    uint32_t *pool = &problem.flags.each.sizes.kv_tokens;
     uint32_t context = least_sizes(plan).max_model_len;
+
+    if (!*pool && flags_give(&problem.flags, SIZE_POOL)) {
+        flags_release(&problem.flags, SIZE_POOL);
+        offer(plan, &problem, "let snug choose each model's share of the KV pool");
+        return;
+    }
+
+    for (uint32_t i = 0; i < plan->model_count; i++)
+        context = max_u32(context, problem_flags(&problem, i).sizes.max_model_len);
     if (!*pool || !solve_largest(&problem, pool, context, *pool)) return;
 
     *pool = max_u32(round_for_people(*pool), context);
@@ -56,11 +65,11 @@ static void offer_smaller_pool(Plan *plan, Problem problem) {
 }
 
 static void offer_shorter_context(Plan *plan, Problem problem, const char *further_change) {
-    uint32_t *context = &problem.flags.sizes.max_model_len;
+    uint32_t *context = &problem.flags.each.sizes.max_model_len;
     uint32_t too_long = least_sizes(plan).max_model_len;
 
-    bool drops_pool = problem.flags.sizes.kv_tokens > 0;
-    problem.flags.sizes.kv_tokens = 0;
+    bool drops_pool = flags_give(&problem.flags, SIZE_POOL);
+    flags_release(&problem.flags, SIZE_POOL);
     solve_largest(&problem, context, CONTEXT_MIN, too_long);
     if (*context == 0 || *context == too_long) return;
 
@@ -70,7 +79,7 @@ static void offer_shorter_context(Plan *plan, Problem problem, const char *furth
 }
 
 static Problem with_few_requests(const Plan *plan, Problem problem) {
-    EngineSizes *sizes = &problem.flags.sizes;
+    EngineSizes *sizes = &problem.flags.each.sizes;
     sizes->max_num_seqs = min_u32(least_sizes(plan).max_num_seqs, FEW_SEQS);
     sizes->max_num_batched_tokens =
         min_u32(least_sizes(plan).max_num_batched_tokens, FEW_BATCHED_TOKENS);
@@ -79,15 +88,15 @@ static Problem with_few_requests(const Plan *plan, Problem problem) {
 
 static void offer_less_concurrency(Plan *plan, Problem problem) {
     Problem few = with_few_requests(plan, problem);
-    problem.flags.sizes.max_num_seqs = 0;
-    problem.flags.sizes.max_num_batched_tokens = 0;
+    flags_release(&problem.flags, SIZE_SEQS);
+    flags_release(&problem.flags, SIZE_BATCHED_TOKENS);
 
     if (!offer(plan, &problem, "let snug choose the number of sequences and the batch size"))
         offer(plan, &few, "run fewer sequences at once, in smaller batches");
 }
 
 static void offer_fp8_cache(Plan *plan, Problem problem) {
-    problem.flags.cache_is_fp8 = true;
+    problem.flags.each.cache_is_fp8 = true;
     offer(plan, &problem, "keep the KV cache in 8 bits");
 }
 
@@ -97,7 +106,7 @@ static void offer_quantization(Plan *plan, Problem problem) {
     if (problem.flags.on.spec_count == 0) return;
 
     for (size_t i = 0; i < COUNT(widths); i++) {
-        problem.flags.quantization = widths[i];
+        problem.flags.each.quantization = widths[i];
         if (offer(plan, &problem, "quantize the weights to %s", widths[i])) return;
     }
 }
@@ -179,7 +188,7 @@ static void offer_more_memory(Plan *plan, Problem problem) {
 
 /* For flags that are too much in several ways at once. */
 static void offer_fresh_start(Plan *plan, Problem problem) {
-    problem.flags.sizes = (EngineSizes){0};
+    for (ModelSize size = 0; size < SIZE_COUNT; size++) flags_release(&problem.flags, size);
     if (offer(plan, &problem, "let snug choose the context, the pool and the sequences")) return;
 
     PlanFlags *flags = &problem.flags;

@@ -96,8 +96,8 @@ void solve(Problem *problem) {
 
 Reach solve_reach(const Problem *problem) {
     Problem trial = *problem;
-    EngineSizes *sizes = &trial.flags.sizes;
-    sizes->kv_tokens = 0;
+    EngineSizes *sizes = &trial.flags.each.sizes;
+    flags_release(&trial.flags, SIZE_POOL);
 
     uint32_t longest = 0;
     for (uint32_t i = 0; i < problem->model_count; i++)
@@ -107,8 +107,11 @@ Reach solve_reach(const Problem *problem) {
     if (context == 0) return (Reach){0};
 
     uint32_t most = KV_TOKENS_MAX / (uint32_t)round_up(context, KV_PAGE_TOKENS);
-    most = min_u32(most, sizes->max_num_seqs ? sizes->max_num_seqs : SEQS_MAX);
-    if (sizes->max_num_batched_tokens) most = min_u32(most, sizes->max_num_batched_tokens);
+    for (uint32_t i = 0; i < problem->model_count; i++) {
+        EngineSizes given = problem_flags(problem, i).sizes;
+        most = min_u32(most, given.max_num_seqs ? given.max_num_seqs : SEQS_MAX);
+        if (given.max_num_batched_tokens) most = min_u32(most, given.max_num_batched_tokens);
+    }
 
     return (Reach){context, solve_largest(&trial, &trial.choice.full_sequences, 1, most)};
 }

@@ -50,6 +50,7 @@ int main(int argc, char **argv) {
     bool done = options_parse(argc, argv, &options, &err) &&
                 planned_open(&planned, &options, &err) && carve_all(&planned, &err);
     planned_close(&planned);
+    options_close(&options);
     if (done) return 0;
 
     log_error("%s", err.message);

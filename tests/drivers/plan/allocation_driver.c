@@ -124,10 +124,10 @@ int main(int argc, char **argv) {
     static Subject subject;
     static Plan plan;
     static Instance instance;
-    PlanFlags flags = {.sizes = {.max_model_len = 256,
-                                 .kv_tokens = 512,
-                                 .max_num_seqs = 8,
-                                 .max_num_batched_tokens = 48},
+    PlanFlags flags = {.each.sizes = {.max_model_len = 256,
+                                      .kv_tokens = 512,
+                                      .max_num_seqs = 8,
+                                      .max_num_batched_tokens = 48},
                        .threads = 2};
     Error err;
 

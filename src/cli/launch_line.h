@@ -1,0 +1,13 @@
+/* launch_line.h: flags of ours that mean something else to the engine that a line was written for.
+ */
+#ifndef SNUG_CLI_LAUNCH_LINE_H
+#define SNUG_CLI_LAUNCH_LINE_H
+
+#include "plan/flags.h"
+#include "plan/supply.h"
+
+/* Turns a fraction of memory into a size, and drops a split that this machine has no use for.
+ * Logs a line for each. */
+bool launch_line_adapt(PlanFlags *flags, const Supply *supply, Error *err);
+
+#endif
