@@ -58,8 +58,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/backend/cpu/*_avx2.c)
   set_source_files_properties(${avx2_sources} PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(src/backend/cpu/kernels_avx512.c PROPERTIES
-    COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mfma")
+  file(GLOB_RECURSE avx512_sources CONFIGURE_DEPENDS src/backend/cpu/*_avx512.c)
+  set_source_files_properties(${avx512_sources} PROPERTIES
+    COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mavx512vnni;-mfma")
 endif()
 
 add_executable(snug src/cli/main.c)

@@ -27,8 +27,7 @@ endforeach()
 
 # The AVX-512 kernels again, over emulated instructions. Linked first, they replace the real ones.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_library(emulated_kernels OBJECT
-    ../src/backend/cpu/kernels.c ../src/backend/cpu/kernels_avx512.c)
+  add_library(emulated_kernels OBJECT ../src/backend/cpu/kernels.c ${avx512_sources})
   target_include_directories(emulated_kernels SYSTEM PRIVATE emulation)
   target_include_directories(emulated_kernels PRIVATE ../src)
   target_compile_options(emulated_kernels PRIVATE -include immintrin.h -O1 -g0 -Wno-psabi
@@ -38,7 +37,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_executable(snug_emulated ../src/cli/main.c)
   target_link_libraries(snug_emulated PRIVATE emulated_kernels snug_cli)
 
-  foreach(test test_kernels test_ops test_formats test_latent test_experts)
+  foreach(test test_kernels test_ops test_formats test_blocks test_latent test_experts)
     add_executable(${test}_emulated unit/backend/${test}.c)
     target_include_directories(${test}_emulated PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_link_libraries(${test}_emulated PRIVATE emulated_kernels snug_backend PkgConfig::cmocka)

@@ -152,23 +152,26 @@ void block_unpack(BlockType type, const uint8_t *block, BlockFields *fields) {
     }
 }
 
+GroupScale block_group_scale(const BlockFormat *format, const BlockFields *fields, size_t group) {
+    float scale = format->scale_is_e8m0 ? e8m0_to_float((uint8_t)fields->scale) / 2
+                                        : f16_to_float(fields->scale);
+    float minimum = format->has_minimum ? f16_to_float(fields->minimum) : 0;
+    if (format->factor_bits == 0) return (GroupScale){scale, minimum};
+
+    scale *= (float)(fields->factors[group] - block_zero(format, format->factor_bits));
+    if (format->has_minimum) minimum *= (float)fields->minimum_factors[group];
+    return (GroupScale){scale, minimum};
+}
+
 void block_fields_to_floats(const BlockFormat *format, const BlockFields *fields, float *out) {
-    int code_zero = block_zero(format, format->code_bits);
+    int zero = block_zero(format, format->code_bits);
 
-    for (size_t group = 0; group < format->weights / format->group; group++) {
-        float scale = format->scale_is_e8m0 ? e8m0_to_float((uint8_t)fields->scale) / 2
-                                            : f16_to_float(fields->scale);
-        float minimum = format->has_minimum ? f16_to_float(fields->minimum) : 0;
+    for (size_t first = 0; first < format->weights; first += format->group) {
+        GroupScale group = block_group_scale(format, fields, first / format->group);
 
-        if (format->factor_bits > 0) {
-            scale *= (float)(fields->factors[group] - block_zero(format, format->factor_bits));
-            if (format->has_minimum) minimum *= (float)fields->minimum_factors[group];
-        }
-
-        for (size_t i = group * format->group; i < (group + 1) * format->group; i++) {
-            int code = fields->codes[i];
-            out[i] =
-                scale * (float)(format->values ? format->values[code] : code - code_zero) + minimum;
+        for (size_t i = first; i < first + format->group; i++) {
+            int value = format->values ? format->values[fields->codes[i]] : fields->codes[i] - zero;
+            out[i] = group.scale * (float)value + group.minimum;
         }
     }
 }

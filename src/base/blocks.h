@@ -68,6 +68,14 @@ static inline size_t block_row_bytes(BlockType type, size_t columns) {
     return columns / block_formats[type].weights * block_formats[type].bytes;
 }
 
+typedef struct GroupScale {
+    float scale;
+    float minimum;
+} GroupScale;
+
+/* With the group's factors applied. */
+GroupScale block_group_scale(const BlockFormat *format, const BlockFields *fields, size_t group);
+
 void block_unpack(BlockType type, const uint8_t *block, BlockFields *fields);
 void block_fields_to_floats(const BlockFormat *format, const BlockFields *fields, float *out);
 void block_row_to_floats(BlockType type, const uint8_t *row, size_t columns, float *out);

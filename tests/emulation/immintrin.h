@@ -30,6 +30,34 @@ static inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) {
 }
 #endif
 
+#ifndef _mm512_cvtps_epi32
+static inline __m512i _mm512_cvtps_epi32(__m512 floats) {
+    int32_t words[16];
+    for (size_t i = 0; i < 16; i++) words[i] = (int32_t)lrintf(floats[i]);
+    return _mm512_loadu_si512(words);
+}
+#endif
+
+#ifndef _mm512_cvtepi32_ps
+static inline __m512 _mm512_cvtepi32_ps(__m512i words) {
+    typedef int32_t Words __attribute__((vector_size(64)));
+    return __builtin_convertvector((Words)words, __m512);
+}
+#endif
+
+#ifndef _mm512_srai_epi32
+static inline __m512i _mm512_srai_epi32(__m512i words, unsigned bits) {
+    typedef int32_t Words __attribute__((vector_size(64)));
+    return (__m512i)((Words)words >> bits);
+}
+#endif
+
+#ifndef _mm512_extractf32x8_ps
+static inline __m256 _mm512_extractf32x8_ps(__m512 floats, size_t half) {
+    return _mm256_loadu_ps((const float *)&floats + 8 * half);
+}
+#endif
+
 static inline __m256i _mm512_cvtneps_pbh(__m512 floats) {
     float values[16];
     _mm512_storeu_ps(values, floats);

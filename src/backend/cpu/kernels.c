@@ -10,7 +10,8 @@ const Kernels *kernels_supported(size_t index) {
 
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vnni"))
         found[count++] = &kernels_avx512;
 
     /* Every CPU with these two has F16C. */

@@ -4,7 +4,7 @@
 #ifndef SNUG_BACKEND_CPU_KERNELS_H
 #define SNUG_BACKEND_CPU_KERNELS_H
 
-#include "backend/cpu/panel.h"
+#include "backend/cpu/blocks/panel.h"
 
 #define CACHE_LINE 64
 
@@ -51,6 +51,7 @@ typedef struct Codes {
 typedef struct Kernels {
     const char *name;
     Multiplier multipliers[DTYPE_OTHER]; /* By the type of the panels. */
+    const BlockKernels *blocks;
 
     /* Writes codes as a plain panel of F32, or of what the BF16 multiplier takes as input. Either
      * holds them exactly, with FP4's group scales and without the scales of the sums. */

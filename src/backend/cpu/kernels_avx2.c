@@ -4,5 +4,5 @@
 #include "backend/cpu/vector/avx2.h"
 #include "backend/cpu/vector/table.h"
 
-const Kernels kernels_avx2 = VECTOR_KERNELS("avx2");
+const Kernels kernels_avx2 = VECTOR_KERNELS("avx2", &block_kernels_avx2);
 #endif

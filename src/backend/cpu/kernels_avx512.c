@@ -4,5 +4,5 @@
 #include "backend/cpu/vector/avx512.h"
 #include "backend/cpu/vector/table.h"
 
-const Kernels kernels_avx512 = VECTOR_KERNELS("avx512");
+const Kernels kernels_avx512 = VECTOR_KERNELS("avx512", &block_kernels_avx512);
 #endif

@@ -97,6 +97,7 @@ const Kernels kernels_reference = {
     .multipliers[DTYPE_BF16] = {DTYPE_F32, TILE_ROWS_MAX, multiply_bf16},
     .multipliers[DTYPE_F16] = {DTYPE_F32, TILE_ROWS_MAX, multiply_f16},
     .multipliers[DTYPE_F32] = {DTYPE_F32, TILE_ROWS_MAX, multiply_f32},
+    .blocks = &block_kernels_reference,
     .expand = expand,
     .widen_panel = widen_panel,
     .to_bf16 = to_bf16,

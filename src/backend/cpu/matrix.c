@@ -1,5 +1,6 @@
 /* Matrices as panels: laying them out, and reading them back.
  * In a gated matrix, a group is a panel of gates and the panel that they gate. */
+#include "backend/cpu/blocks/blocks.h"
 #include "backend/cpu/ops.h"
 
 _Static_assert(PART_ALIGNMENT % PANEL_WIDTH == 0, "aligned parts must not share a panel");
@@ -33,6 +34,15 @@ Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec) {
                      .gated = spec.gated,
                      .interleaved = spec.interleaved,
                      .ragged = spec.ragged};
+
+    if (spec.encoding == ENCODING_BLOCKS) {
+        Runs runs;
+        memcpy(matrix.runs, spec.runs, sizeof matrix.runs);
+        runs_lay_out(&matrix, &runs);
+
+        matrix.data = arena_take(arena, 1, runs.bytes);
+        return matrix;
+    }
 
     bool is_packed = spec.encoding != ENCODING_INT8_GROUPS && spec.encoding != ENCODING_INT4_GROUPS;
     spec.rows = GROUP_WIDTH;
@@ -92,8 +102,22 @@ static void read_quantized(const Kernels *kernels, Tensor matrix, const uint8_t 
     }
 }
 
+static void read_block_rows(Tensor matrix, size_t first_row, size_t row_count, uint32_t first,
+                            uint32_t count, float *out) {
+    Runs runs;
+    runs_lay_out(&matrix, &runs);
+
+    for (size_t i = 0; i < row_count; i++)
+        blocks_read_row(&matrix, &runs, first_row + i, first, count, out + i, row_count);
+}
+
 void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,
                        uint32_t count, float *out) {
+    if (matrix.encoding == ENCODING_BLOCKS) {
+        read_block_rows(matrix, (size_t)panel * PANEL_WIDTH, PANEL_WIDTH, first, count, out);
+        return;
+    }
+
     const uint8_t *packed = (uint8_t *)matrix.data + panel * matrix_panel_format(matrix).bytes;
 
     if (matrix.encoding == ENCODING_PLAIN)
@@ -102,17 +126,20 @@ void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, ui
         read_quantized(kernels, matrix, packed, first, count, out);
 }
 
-Place matrix_place(Tensor matrix, size_t row) {
-    size_t panel = row / PANEL_WIDTH;
+Seat matrix_seat(Tensor matrix, size_t row) {
+    if (!matrix.gated)
+        return (Seat){row / GROUP_WIDTH, row % GROUP_WIDTH / PANEL_WIDTH, row % PANEL_WIDTH};
 
-    if (matrix.gated) {
-        size_t half = matrix.rows / 2;
-        size_t side = matrix.interleaved ? row % 2 : row / half;
-        row = matrix.interleaved ? row / 2 : row % half;
-        panel = row / PANEL_WIDTH * GROUP_PANELS + side;
-    }
-    return (Place){(uint8_t *)matrix.data + panel * matrix_panel_format(matrix).bytes,
-                   row % PANEL_WIDTH};
+    size_t half = matrix.rows / 2;
+    size_t output = matrix.interleaved ? row / 2 : row % half;
+    return (Seat){output / PANEL_WIDTH, matrix.interleaved ? row % 2 : row / half,
+                  output % PANEL_WIDTH};
+}
+
+Place matrix_place(Tensor matrix, size_t row) {
+    Seat seat = matrix_seat(matrix, row);
+    size_t panel = seat.group * GROUP_PANELS + seat.side;
+    return (Place){(uint8_t *)matrix.data + panel * matrix_panel_format(matrix).bytes, seat.lane};
 }
 
 typedef struct EmbedJob {
@@ -138,9 +165,13 @@ static void embed_task(const void *context, uint32_t row, uint32_t thread) {
     DType dtype = job->matrix.dtype;
     CHECK(job->tokens[row] < job->matrix.rows);
 
-    Place place = matrix_place(job->matrix, job->tokens[row]);
     float *out = row_at(job->out, row);
+    if (job->matrix.encoding == ENCODING_BLOCKS) {
+        read_block_rows(job->matrix, job->tokens[row], 1, 0, job->matrix.columns, out);
+        return;
+    }
 
+    Place place = matrix_place(job->matrix, job->tokens[row]);
     if (job->matrix.encoding != ENCODING_PLAIN) {
         read_quantized_row(job->matrix, place, out);
         return;

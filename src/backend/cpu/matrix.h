@@ -20,6 +20,15 @@ void cpu_embed(Backend *backend, Tensor out, Tensor matrix, const Batch *batch);
 uint32_t matrix_group_count(Tensor matrix);
 
 /* Where a row lies, counted as it is written. */
+typedef struct Seat {
+    size_t group;
+    size_t side;
+    size_t lane;
+} Seat;
+
+Seat matrix_seat(Tensor matrix, size_t row);
+
+/* The same in memory. This and the next two calls are not for ENCODING_BLOCKS. */
 typedef struct Place {
     uint8_t *panel;
     size_t lane;
@@ -41,7 +50,7 @@ void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, ui
 /* The type that store_input must give the rows that are multiplied by this matrix. */
 DType matrix_input_dtype(const Kernels *kernels, Tensor matrix);
 
-/* Writes `count` floats as row `row` of a multiplier's input. */
+/* Writes `count` floats as row `row` of a multiplier's input. Strips take a multiple of 32. */
 void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride, size_t row,
                  const float *values, uint32_t count);
 

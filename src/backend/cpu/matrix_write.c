@@ -1,4 +1,5 @@
 /* Packs matrices into panels while they load. */
+#include "backend/cpu/blocks/blocks.h"
 #include "backend/cpu/ops.h"
 
 static void pack_bf16(Place place, const uint16_t *row, uint32_t columns) {
@@ -60,13 +61,37 @@ static void pack_task(const void *context, uint32_t task, uint32_t thread) {
     }
 }
 
+/* Blocks as they are stored, or plain rows to be rounded. */
+static void pack_blocks_task(const void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const PackJob *job = context;
+    const Tensor *matrix = &job->matrix;
+    size_t end = min_u32(job->count, (task + 1) * PANEL_WIDTH);
+
+    Runs runs;
+    runs_lay_out(matrix, &runs);
+
+    for (size_t i = (size_t)task * PANEL_WIDTH; i < end; i++) {
+        if (job->values)
+            blocks_round_row(matrix, &runs, job->first + i, 0, matrix->columns, job->dtype,
+                             job->values + i * matrix->columns * dtype_bytes(job->dtype), 1);
+        else
+            blocks_write_row(matrix, &runs, job->first + i, job->quantized.codes, i);
+    }
+}
+
+static bool takes_plain(Tensor matrix, DType dtype) {
+    if (matrix.encoding != ENCODING_PLAIN) return matrix.encoding == ENCODING_BLOCKS;
+    return dtype == matrix.dtype || matrix.dtype == DTYPE_F32;
+}
+
 void cpu_write_matrix(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
                       const void *values) {
-    CHECK((size_t)first + count <= matrix.rows && matrix.encoding == ENCODING_PLAIN);
-    CHECK(dtype == matrix.dtype || matrix.dtype == DTYPE_F32);
+    CHECK((size_t)first + count <= matrix.rows && takes_plain(matrix, dtype));
 
     PackJob job = {matrix, first, count, .dtype = dtype, .values = values};
-    thread_pool_run(cpu_of(backend)->host.pool, pack_task, &job,
+    thread_pool_run(cpu_of(backend)->host.pool,
+                    matrix.encoding == ENCODING_BLOCKS ? pack_blocks_task : pack_task, &job,
                     (uint32_t)divide_up(count, PANEL_WIDTH));
 }
 
@@ -92,14 +117,28 @@ static void pack_columns_task(const void *context, uint32_t task, uint32_t threa
     }
 }
 
+static void round_columns_task(const void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const PackJob *job = context;
+    const Tensor *matrix = &job->matrix;
+    size_t end = min_u32(matrix->rows, (task + 1) * GROUP_WIDTH);
+
+    Runs runs;
+    runs_lay_out(matrix, &runs);
+
+    for (size_t row = (size_t)task * GROUP_WIDTH; row < end; row++)
+        blocks_round_row(matrix, &runs, row, job->first, job->count, job->dtype,
+                         job->values + row * dtype_bytes(job->dtype), matrix->rows);
+}
+
 void cpu_write_columns(Backend *backend, Tensor matrix, uint32_t first, uint32_t count, DType dtype,
                        const void *values) {
-    CHECK((size_t)first + count <= matrix.columns && matrix.encoding == ENCODING_PLAIN);
-    CHECK(dtype == matrix.dtype || matrix.dtype == DTYPE_F32);
+    CHECK((size_t)first + count <= matrix.columns && takes_plain(matrix, dtype));
 
     PackJob job = {matrix, first, count, .dtype = dtype, .values = values};
-    thread_pool_run(cpu_of(backend)->host.pool, pack_columns_task, &job,
-                    (uint32_t)divide_up(matrix.rows, GROUP_WIDTH));
+    thread_pool_run(cpu_of(backend)->host.pool,
+                    matrix.encoding == ENCODING_BLOCKS ? round_columns_task : pack_columns_task,
+                    &job, (uint32_t)divide_up(matrix.rows, GROUP_WIDTH));
 }
 
 static void pack_fp8(uint8_t *codes, size_t lane, const uint8_t *row, size_t columns) {
@@ -168,6 +207,10 @@ void cpu_write_quantized(Backend *backend, Tensor matrix, uint32_t first, uint32
     CHECK((size_t)first + count <= matrix.rows && matrix.encoding != ENCODING_PLAIN);
 
     PackJob job = {matrix, first, count, .quantized = rows};
-    thread_pool_run(cpu_of(backend)->host.pool, pack_quantized_task, &job,
-                    (uint32_t)divide_up(count, GROUP_WIDTH));
+    ThreadPool *pool = cpu_of(backend)->host.pool;
+
+    if (matrix.encoding == ENCODING_BLOCKS)
+        thread_pool_run(pool, pack_blocks_task, &job, (uint32_t)divide_up(count, PANEL_WIDTH));
+    else
+        thread_pool_run(pool, pack_quantized_task, &job, (uint32_t)divide_up(count, GROUP_WIDTH));
 }

@@ -1,4 +1,5 @@
 /* Feeds the matrix kernel, for linears and attention alike. */
+#include "backend/cpu/blocks/blocks.h"
 #include "backend/cpu/ops.h"
 
 /* A few rows use weights as fast as memory gives them, and do best fetching just ahead. */
@@ -28,8 +29,10 @@ void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *nex
     }
 }
 
-/* BF16 holds every code exactly. */
 DType matrix_input_dtype(const Kernels *kernels, Tensor matrix) {
+    if (matrix.encoding == ENCODING_BLOCKS) return DTYPE_STRIPS;
+
+    /* BF16 holds every FP8 and FP4 code exactly. */
     return kernels->multipliers[matrix.encoding == ENCODING_PLAIN ? matrix.dtype : DTYPE_BF16]
         .input;
 }
@@ -84,6 +87,11 @@ static void multiply_quantized(const Kernels *kernels, Tensor matrix, Tile whole
 
 void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile whole,
                      bool fetches_next) {
+    if (matrix.encoding == ENCODING_BLOCKS) {
+        blocks_multiply(kernels->blocks, &matrix, group, &whole);
+        return;
+    }
+
     whole.panel_stride = matrix_panel_format(matrix).bytes;
     whole.depth = panel_depth(matrix.columns);
 
@@ -104,7 +112,9 @@ void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride
     size_t element_bytes = dtype_bytes(dtype);
     uint8_t *out = (uint8_t *)input + row * stride * element_bytes;
 
-    if (dtype == DTYPE_BF16)
+    if (dtype == DTYPE_STRIPS)
+        kernels->blocks->to_strips((InputStrip *)out, values, count);
+    else if (dtype == DTYPE_BF16)
         kernels->to_bf16((uint16_t *)out, values, count);
     else
         memcpy(out, values, count * sizeof *values);

@@ -204,6 +204,8 @@ TEST(embeddings_read_back_exactly) {
 
 TEST(packing_adds_under_a_hundredth_to_the_stored_size) {
     for (Encoding encoding = ENCODING_PLAIN; encoding <= ENCODING_INT4_GROUPS; encoding++) {
+        if (encoding == ENCODING_BLOCKS) continue; /* They have their own tests. */
+
         MatrixSpec spec = {.encoding = encoding, .group = 32, .rows = 6144, .columns = 2048};
         Arena count = {0};
         cpu_take_matrix(&count, spec);

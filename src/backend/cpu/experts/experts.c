@@ -22,8 +22,9 @@ typedef struct MixJob {
 
 typedef struct MixScratch {
     RouteScratch route;
-    void *gathered;  /* A band's inputs, in the type that its kernel takes. */
-    float *products; /* [EXPERT_BAND_ROWS, GROUP_WIDTH] */
+    void *gathered;   /* A band's inputs, in the type that its kernel takes. */
+    float *products;  /* [EXPERT_BAND_ROWS, GROUP_WIDTH] */
+    float *activated; /* The same, for two groups of a gated matrix. */
 } MixScratch;
 
 static MixScratch scratch_layout(Arena *arena, const OpBounds *bounds) {
@@ -35,6 +36,7 @@ static MixScratch scratch_layout(Arena *arena, const OpBounds *bounds) {
     scratch.gathered =
         arena_take(arena, band_rows, row_stride(bounds->experts.inputs) * sizeof(float));
     scratch.products = arena_take(arena, band_rows, GROUP_WIDTH * sizeof(float));
+    scratch.activated = arena_take(arena, band_rows, GROUP_WIDTH * sizeof(float));
     return scratch;
 }
 
@@ -69,10 +71,14 @@ typedef struct GroupRange {
     uint32_t end;
 } GroupRange;
 
+/* Gated groups go in pairs, as the way down may round GROUP_WIDTH of their outputs together. */
 static GroupRange groups_of_part(const MixJob *job, const Linear *linear, size_t part) {
     size_t count = matrix_group_count(linear->weight);
-    return (GroupRange){(uint32_t)(count * part / job->part_count),
-                        (uint32_t)(count * (part + 1) / job->part_count)};
+    size_t unit = linear->weight.gated ? GROUP_PANELS : 1;
+    size_t units = divide_up(count, unit);
+
+    return (GroupRange){(uint32_t)min_size(units * part / job->part_count * unit, count),
+                        (uint32_t)min_size(units * (part + 1) / job->part_count * unit, count)};
 }
 
 static Tile band_tile(const Band *band, const Linear *linear, const void *input,
@@ -98,24 +104,27 @@ static void clamp_for_swiglu(Clamp clamp, float *restrict gates, float *restrict
     }
 }
 
-/* Leaves one group's activations as the way down will take them. */
-static void activate(const MixJob *job, const Band *band, size_t group, float *products) {
+/* Leaves each pair of groups' activations as the way down will take them. */
+static void activate(const MixJob *job, const Band *band, size_t group, MixScratch scratch) {
     const Kernels *kernels = job->cpu->host.kernels;
     Clamp clamp = job->mixture->clamp;
     Tensor down = band->expert->down.weight;
 
     DType dtype = matrix_input_dtype(kernels, down);
-    size_t column = group * PANEL_WIDTH;
-    uint32_t count = (uint32_t)min_size(PANEL_WIDTH, down.columns - column);
+    size_t column = group / GROUP_PANELS * GROUP_WIDTH;
+    size_t lane = group % GROUP_PANELS * PANEL_WIDTH;
+    uint32_t count = (uint32_t)min_size(GROUP_WIDTH, down.columns - column);
     uint8_t *activated = (uint8_t *)band->activated + column * dtype_bytes(dtype);
 
     for (size_t row = 0; row < band->count; row++) {
-        float *gates = products + row * GROUP_WIDTH;
-        float values[PANEL_WIDTH];
+        float *gates = scratch.products + row * GROUP_WIDTH;
+        float *values = scratch.activated + row * GROUP_WIDTH;
 
         if (clamp.limit > 0) clamp_for_swiglu(clamp, gates, gates + PANEL_WIDTH);
-        kernels->swiglu(values, gates, gates + PANEL_WIDTH);
-        store_input(kernels, dtype, activated, row_stride(down.columns), row, values, count);
+        kernels->swiglu(values + lane, gates, gates + PANEL_WIDTH);
+
+        if (lane + PANEL_WIDTH >= count)
+            store_input(kernels, dtype, activated, row_stride(down.columns), row, values, count);
     }
 }
 
@@ -139,7 +148,7 @@ static void up_task(const void *context, uint32_t task, uint32_t thread) {
     for (uint32_t group = groups.first; group < groups.end; group++) {
         matrix_multiply(kernels, linear->weight, group, tile, true);
         linear_add_bias(linear, group, &tile);
-        activate(job, band, group, scratch.products);
+        activate(job, band, group, scratch);
     }
 }
 

@@ -1,11 +1,8 @@
-/* multiply.h: the matrix kernel, for whichever Vec was included before it.
- * Everything is inlined with constant shapes, so that the sums live in registers. */
+/* multiply.h: the matrix kernel, for whichever Vec was included before it. */
 #ifndef SNUG_BACKEND_CPU_VECTOR_MULTIPLY_H
 #define SNUG_BACKEND_CPU_VECTOR_MULTIPLY_H
 
-#define SPECIALISED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
-#define ROLLED _Pragma("GCC unroll 1")
+#include "backend/cpu/vector/specialise.h"
 
 #ifdef VEC_MULTIPLIES_BF16
 #define BF16_INPUT DTYPE_BF16

@@ -8,11 +8,12 @@
 #include "backend/cpu/vector/rowwise.h"
 
 // clang-format off
-#define VECTOR_KERNELS(level) {                                                \
+#define VECTOR_KERNELS(level, block_kernels) {                                 \
     .name = (level),                                                           \
     .multipliers[DTYPE_BF16] = {BF16_INPUT, VEC_TILE_ROWS, multiply_bf16},     \
     .multipliers[DTYPE_F16] = {DTYPE_F32, VEC_TILE_ROWS, multiply_f16},        \
     .multipliers[DTYPE_F32] = {DTYPE_F32, VEC_TILE_ROWS, multiply_f32},        \
+    .blocks = (block_kernels),                                                 \
     .expand = expand,                                                          \
     .multiply_codes = multiply_codes,                                          \
     .widen_panel = widen_panel,                                                \

@@ -1,0 +1,108 @@
+/* Feeds the integer matrix kernel. */
+#include "backend/cpu/blocks/blocks.h"
+
+#define SHARED_PANEL_ROWS 16
+
+/* Each tile fetches its share of the next slab, so that memory is read all the while. */
+static void multiply_slab(const BlockKernels *kernels, BlockTile tile, size_t bytes) {
+    uint32_t rows = tile.rows;
+    uint32_t tile_count = (uint32_t)divide_up(rows, kernels->rows_max);
+    tile.prefetch_step = divide_up(bytes, (size_t)tile_count * tile.strip_count);
+
+    for (; tile_count > 0; tile_count--) {
+        tile.rows = (uint32_t)divide_up(rows, tile_count);
+        kernels->multiply(&tile);
+
+        rows -= tile.rows;
+        tile.input += tile.rows * tile.input_stride;
+        tile.output += tile.rows * tile.output_stride;
+        tile.prefetch_lead += tile.prefetch_step * tile.strip_count;
+    }
+}
+
+static void multiply_sides(const BlockKernels *kernels, const Tensor *matrix, size_t group,
+                           const Side *const *sides, const Tile *whole) {
+    const BlockFormat *format = sides[0]->format;
+    SlabScales scales;
+
+    BlockTile tile = {
+        .format = format,
+        .input = whole->input,
+        .input_stride = whole->input_stride * dtype_bytes(DTYPE_STRIPS),
+        .rows = whole->rows,
+        .scales = &scales,
+        .output = whole->output,
+        .output_stride = whole->output_stride,
+        .accumulates = whole->accumulates,
+    };
+    const uint8_t *slabs[GROUP_PANELS] = {side_slab(matrix, sides[0], group, 0).bytes,
+                                          side_slab(matrix, sides[1], group, 0).bytes};
+
+    for (size_t column = 0; column < matrix->columns; column += BLOCK_SLAB_DEPTH) {
+        size_t depth = min_size(BLOCK_SLAB_DEPTH, matrix->columns - column);
+        size_t offset = slab_codes_offset(format, depth);
+        size_t bytes = slab_bytes(format, depth);
+
+        for (size_t side = 0; side < GROUP_PANELS; side++) {
+            kernels->read_scales(&scales, side, format, slabs[side], depth);
+            tile.codes[side] = slabs[side] + offset;
+            slabs[side] += bytes;
+        }
+
+        tile.strip_count = (uint32_t)(depth / STRIP_DEPTH);
+        tile.prefetch_lead = bytes - offset;
+        multiply_slab(kernels, tile, bytes);
+
+        tile.input += tile.strip_count * sizeof(InputStrip);
+        tile.accumulates = true;
+    }
+}
+
+/* One run's lanes of one panel, at the cost of a whole group. */
+static void multiply_lanes(const BlockKernels *kernels, const Tensor *matrix, size_t group,
+                           const Side *side, size_t column, size_t count, const Tile *whole) {
+    for (uint32_t first = 0; first < whole->rows; first += SHARED_PANEL_ROWS) {
+        float sums[SHARED_PANEL_ROWS][GROUP_WIDTH] = {0};
+        float *out = whole->output + first * whole->output_stride + column;
+
+        Tile tile = *whole;
+        tile.input =
+            (const uint8_t *)whole->input + first * whole->input_stride * dtype_bytes(DTYPE_STRIPS);
+        tile.rows = min_u32(SHARED_PANEL_ROWS, whole->rows - first);
+        tile.output = sums[0];
+        tile.output_stride = GROUP_WIDTH;
+
+        for (size_t row = 0; whole->accumulates && row < tile.rows; row++)
+            memcpy(sums[row] + column, out + row * whole->output_stride, count * sizeof *out);
+
+        multiply_sides(kernels, matrix, group, (const Side *[]){side, side}, &tile);
+
+        for (size_t row = 0; row < tile.rows; row++)
+            memcpy(out + row * whole->output_stride, sums[row] + column, count * sizeof *out);
+    }
+}
+
+void blocks_multiply(const BlockKernels *kernels, const Tensor *matrix, uint32_t group,
+                     const Tile *whole) {
+    Runs runs;
+    runs_lay_out(matrix, &runs);
+
+    size_t first = (size_t)group * PANEL_WIDTH;
+    size_t end = first + PANEL_WIDTH;
+    const Side *sides[GROUP_PANELS] = {runs_find(&runs, 0, first), runs_find(&runs, 1, first)};
+
+    if (sides[0]->format == sides[1]->format && sides[0]->end_lane >= end &&
+        sides[1]->end_lane >= end) {
+        multiply_sides(kernels, matrix, group, sides, whole);
+        return;
+    }
+
+    for (size_t i = 0; i < GROUP_PANELS; i++) {
+        for (size_t lane = first, count = 0; lane < end; lane += count) {
+            const Side *side = runs_find(&runs, i, lane);
+            count = min_size(end, side->end_lane) - lane;
+            multiply_lanes(kernels, matrix, group, side, i * PANEL_WIDTH + lane - first, count,
+                           whole);
+        }
+    }
+}
