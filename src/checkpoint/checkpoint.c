@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
+#include "base/gguf_reader.h"
 #include "base/os.h"
+#include "checkpoint/gguf/views.h"
 #include "checkpoint/hub/hub.h"
 #include "checkpoint/model_files.h"
 
@@ -16,19 +18,22 @@ struct Checkpoint {
     ModelFiles files;
 };
 
-static bool is_gguf(const char *model) {
-    const char *ending = strrchr(model, '.');
-    return ending && strcasecmp(ending, ".gguf") == 0;
+/* Ollama's files have no ending. */
+static bool is_gguf_file(const char *path) {
+    if (!file_exists(path)) return false;
+    if (gguf_has_ending(path)) return true;
+
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return false;
+
+    char start[4];
+    ssize_t length = read(descriptor, start, sizeof start);
+    close(descriptor);
+    return length > 0 && gguf_has_magic((Text){start, (size_t)length});
 }
 
 /* Says why `model` is not a folder that can be opened. */
 static bool refuse_path(const char *model, Error *err) {
-    if (is_gguf(model))
-        return fail(err,
-                    "%s is a GGUF file, which this version cannot read; use the model's "
-                    "safetensors release",
-                    model);
-
     if (access(model, F_OK) == 0) {
         Path copy;
         return path_format(&copy, err, "%s", model) &&
@@ -39,16 +44,53 @@ static bool refuse_path(const char *model, Error *err) {
     if (errno != ENOENT && errno != ENOTDIR)
         return fail(err, "cannot open %.500s: %s", model, strerror(errno));
     return fail(err,
-                "the folder '%.500s' does not exist; check the path, or name a model on the "
+                "the %s '%.500s' does not exist; check the path, or name a model on the "
                 "Hub as org/name",
-                model);
+                gguf_has_ending(model) ? "file" : "folder", model);
+}
+
+static bool choose(ModelFiles *files, const char *text, bool is_file, Error *err) {
+    GgufChoice *choice = &files->choice;
+    if (strlen(text) >= sizeof choice->text || !source_name_is_safe(text))
+        return fail(err, "'%.300s' cannot pick a GGUF file; give a tag such as Q4_K_M", text);
+
+    snprintf(choice->text, sizeof choice->text, "%s", text);
+    choice->is_file = is_file;
+    files->is_gguf = true;
+    return true;
+}
+
+static Source *open_file(const char *path, ModelFiles *files, Error *err) {
+    Path copy;
+    const char *slash = strrchr(path, '/');
+    if (!choose(files, slash ? slash + 1 : path, true, err) || !path_format(&copy, err, "%s", path))
+        return NULL;
+    return folder_source_open(dirname(copy.text), err);
+}
+
+static Source *open_hub(const char *model, ModelFiles *files, Error *err) {
+    HubName name;
+    if (!hub_name_parse(model, &name, err)) return NULL;
+    if (strchr(model, ':') && !choose(files, name.tag, gguf_has_ending(name.tag), err)) return NULL;
+
+    return hub_source_open(model, (CompleteCheck){model_files_are_complete, files}, err);
 }
 
 /* What is on the disk wins over a Hub name of the same spelling. */
-static Source *open_source(const char *model, const ModelFiles *files, Error *err) {
+static Source *open_source(const char *model, ModelFiles *files, Error *err) {
     if (folder_exists(model)) return folder_source_open(model, err);
-    if (hub_name_matches(model) && !file_exists(model) && !is_gguf(model))
-        return hub_source_open(model, (CompleteCheck){model_files_are_complete, files}, err);
+    if (is_gguf_file(model)) return open_file(model, files, err);
+
+    Path folder;
+    const char *colon = strrchr(model, ':');
+    if (colon && path_format(&folder, err, "%.*s", (int)(colon - model), model) &&
+        folder_exists(folder.text))
+        return choose(files, colon + 1, gguf_has_ending(colon + 1), err)
+                   ? folder_source_open(folder.text, err)
+                   : NULL;
+
+    if (hub_name_matches(model) && !file_exists(model) && (colon || !gguf_has_ending(model)))
+        return open_hub(model, files, err);
 
     refuse_path(model, err);
     return NULL;
@@ -100,6 +142,14 @@ const json_t *checkpoint_config(const Checkpoint *checkpoint) {
     return checkpoint->files.config;
 }
 
+const char *checkpoint_config_name(const Checkpoint *checkpoint) {
+    return checkpoint->files.is_gguf ? "its metadata" : "config.json";
+}
+
+const char *checkpoint_gguf_name(const Checkpoint *checkpoint) {
+    return checkpoint->files.is_gguf ? checkpoint->files.table.files.names[0] : NULL;
+}
+
 size_t checkpoint_tensor_count(const Checkpoint *checkpoint) {
     return checkpoint->files.table.count;
 }
@@ -142,6 +192,8 @@ const char *checkpoint_folder(const Checkpoint *checkpoint) {
 bool checkpoint_read(Checkpoint *checkpoint, const StoredTensor *tensor, uint64_t offset,
                      size_t bytes, void *out, Error *err) {
     CHECK(offset <= tensor->bytes && bytes <= tensor->bytes - offset);
+    if (tensor->view == VIEW_JOINED)
+        return view_read_joined(checkpoint, tensor, offset, bytes, out, err);
 
     Path path;
     const char *file = checkpoint->files.table.files.names[tensor->file];
@@ -150,7 +202,7 @@ bool checkpoint_read(Checkpoint *checkpoint, const StoredTensor *tensor, uint64_
     int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return fail(err, "cannot open %s: %s", path.text, strerror(errno));
 
-    bool done = file_read_at(descriptor, path.text, tensor->offset + offset, bytes, out, err);
+    bool done = view_read(descriptor, path.text, tensor, offset, bytes, out, err);
     close(descriptor);
     return done;
 }

@@ -3,6 +3,7 @@
 #ifndef SNUG_CHECKPOINT_CHECKPOINT_H
 #define SNUG_CHECKPOINT_CHECKPOINT_H
 
+#include "base/blocks.h"
 #include "base/dtype.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -12,6 +13,22 @@
 
 typedef struct Checkpoint Checkpoint;
 
+/* Llama 3's RoPE scaling as GGUF has it: what each frequency is divided by. */
+#define ROPE_DIVISORS_NAME "rope_divisors"
+
+/* After the name of a joined tensor, those of its parts. */
+#define KEYS_PART ".keys_part"
+#define VALUES_PART ".values_part"
+
+/* How a file's bytes differ from the tensor that transformers has. Reading undoes it. */
+typedef enum StoredView {
+    VIEW_AS_IS,
+    VIEW_PAIRED, /* The two halves of each `head_rows` rows are interleaved. */
+    VIEW_PLUS_ONE,
+    VIEW_NEGATED_EXPONENT,
+    VIEW_JOINED, /* It has no bytes of its own, and is made from two other tensors. */
+} StoredView;
+
 typedef struct StoredTensor {
     const char *name;
     const char *dtype_name; /* As the file spells it. */
@@ -19,12 +36,22 @@ typedef struct StoredTensor {
     uint32_t rank;
     uint64_t shape[TENSOR_RANK_MAX];
     uint32_t file;
+    uint8_t block; /* A BlockType. */
+    uint8_t view;  /* A StoredView. */
+    uint16_t head_rows;
     uint64_t offset; /* From the start of the file. */
     uint64_t bytes;
 } StoredTensor;
 
-/* `model` is a folder or a Hub name (org/name[@revision]). Reads the config and the tensor
- * headers, and no weights. Every header is checked against the size of its file. */
+/* For a tensor of floats or of blocks, and a whole number of its rows. */
+static inline uint64_t stored_bytes_of(const StoredTensor *tensor, uint64_t elements) {
+    if (tensor->block != BLOCK_NONE) return block_row_bytes(tensor->block, elements);
+    return elements * dtype_bytes(tensor->dtype);
+}
+
+/* `model` is a GGUF file, a folder[:tag] or a Hub name (org/name[:tag][@revision]), where a tag
+ * picks a GGUF file. Reads the config and the tensor headers, and no weights. Every header is
+ * checked against the size of its file. */
 Checkpoint *checkpoint_open(const char *model, Error *err);
 
 /* Whether the model that a config.json describes runs without the tensor of this name. */
@@ -35,8 +62,14 @@ Checkpoint *checkpoint_open_except(const char *model, UnusedTest *is_unused, Err
 
 void checkpoint_close(Checkpoint *checkpoint);
 
-/* config.json: always an object. */
+/* config.json, or a GGUF file's metadata in that form: always an object. */
 const json_t *checkpoint_config(const Checkpoint *checkpoint);
+
+/* Where that came from, for messages. */
+const char *checkpoint_config_name(const Checkpoint *checkpoint);
+
+/* The GGUF file in the folder that has the tokenizer and the template, or NULL for safetensors. */
+const char *checkpoint_gguf_name(const Checkpoint *checkpoint);
 
 /* 0 for a folder that has only its config. */
 size_t checkpoint_tensor_count(const Checkpoint *checkpoint);

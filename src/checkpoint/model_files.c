@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "checkpoint/gguf/files.h"
 #include "checkpoint/safetensors.h"
 
 #define CONFIG_NAME "config.json"
@@ -109,28 +110,28 @@ static bool add_safetensors(const NameList *listing, const char *start, NameList
                             Error *err) {
     for (size_t i = 0; i < listing->count; i++) {
         const char *name = listing->names[i];
-        if (!text_starts_with(text_of(name), text_of(start))) continue;
+        if (strchr(name, '/') || !text_starts_with(text_of(name), text_of(start))) continue;
         if (has_ending(name, ".safetensors") && !name_list_add(shards, name, err)) return false;
     }
     return true;
 }
 
-static bool refuse_other_formats(const Source *source, const NameList *listing, Error *err) {
+static bool lists_gguf(const NameList *listing) {
+    for (size_t i = 0; i < listing->count; i++)
+        if (gguf_has_ending(listing->names[i])) return true;
+    return false;
+}
+
+static bool refuse_pickles(const Source *source, const NameList *listing, Error *err) {
     for (size_t i = 0; i < listing->count; i++) {
         const char *name = listing->names[i];
 
-        if (has_ending(name, ".gguf"))
-            return fail(err,
-                        "%s has its weights as GGUF (%s), which this version cannot read; use "
-                        "the model's safetensors release",
-                        source->label.text, name);
-
         bool is_pickle =
             has_ending(name, ".bin") || has_ending(name, ".pth") || has_ending(name, ".pt");
-        if (is_pickle && strcmp(name, "training_args.bin") != 0)
+        if (is_pickle && !strchr(name, '/') && strcmp(name, "training_args.bin") != 0)
             return fail(err,
                         "%s has its weights as PyTorch pickles (%s), and snug reads only "
-                        "safetensors; load it in transformers and call save_pretrained",
+                        "safetensors and GGUF; load it in transformers and call save_pretrained",
                         source->label.text, name);
     }
     return true;
@@ -149,16 +150,19 @@ static bool check_shard_count(const Source *source, const NameList *shards, Erro
 }
 
 /* Without the standard names, any safetensors will do, and those called "model..." come first. */
-static bool search_for_shards(Source *source, NameList *shards, Error *err) {
+static bool search_for_shards(ModelFiles *files, Source *source, Error *err) {
+    NameList *shards = &files->table.files;
     NameList listing = {0};
     bool done = source->ops->list(source, &listing, err);
     name_list_sort(&listing);
 
     if (done) done = add_safetensors(&listing, "model", shards, err);
     if (done && shards->count == 0) done = add_safetensors(&listing, "", shards, err);
-    if (done)
+
+    files->is_gguf = shards->count == 0 && lists_gguf(&listing);
+    if (done && !files->is_gguf)
         done = shards->count > 0 ? check_shard_count(source, shards, err)
-                                 : refuse_other_formats(source, &listing, err);
+                                 : refuse_pickles(source, &listing, err);
 
     name_list_free(&listing);
     return done;
@@ -187,7 +191,7 @@ static bool list_shards(ModelFiles *files, Source *source, Text index, Error *er
     if (!is_single && index.data) return read_index(files, source, index, err);
 
     /* Only an index can tell what a missing shard held, so without one all are needed. */
-    return (is_single || search_for_shards(source, shards, err)) &&
+    return (is_single || search_for_shards(files, source, err)) &&
            add_names(&files->needed_shards, shards->names, shards->count, err);
 }
 
@@ -198,9 +202,10 @@ static bool read_shards(ModelFiles *files, Source *source, Error *err) {
     return source->ops->read_heads(source, shards->names, shards->count, &reader, err);
 }
 
-static bool refuse_without_config(ModelFiles *files, Source *source, Error *err) {
-    /* A GGUF release has no config, and that is the better thing to tell. */
-    if (!search_for_shards(source, &files->table.files, err)) return false;
+/* Only a GGUF release needs none. */
+static bool do_without_config(ModelFiles *files, Source *source, Error *err) {
+    if (!search_for_shards(files, source, err)) return false;
+    if (files->is_gguf) return true;
 
     return fail(err,
                 "%s has no " CONFIG_NAME "; name a model saved by transformers, with that "
@@ -208,20 +213,32 @@ static bool refuse_without_config(ModelFiles *files, Source *source, Error *err)
                 source->label.text);
 }
 
-bool model_files_read(ModelFiles *files, Source *source, Error *err) {
+/* Stops early, and sets `is_gguf`, if that is the format of the only weights. */
+static bool read_safetensors(ModelFiles *files, Source *source, Error *err) {
     Survey survey = {.files = files};
     HeadReader reader = {measure_standard, take_standard, &survey};
 
     bool done =
         source->ops->read_heads(source, standard_names, COUNT(standard_names), &reader, err) &&
-        (files->config || refuse_without_config(files, source, err));
+        (files->config || do_without_config(files, source, err));
 
     bool has_read_single = files->table.files.count > 0;
-    done = done && list_shards(files, source, survey.index, err);
+    done = done && (files->is_gguf || list_shards(files, source, survey.index, err));
     file_free(survey.index);
+    if (files->is_gguf) return done;
 
     return done && (has_read_single || read_shards(files, source, err)) &&
            (tensor_table_finish(&files->table, err) || fail_in(err, "%s", source->label.text));
+}
+
+bool model_files_read(ModelFiles *files, Source *source, Error *err) {
+    if (!files->is_gguf && !read_safetensors(files, source, err)) return false;
+    if (!files->is_gguf) return true;
+
+    /* Some releases have a config.json too, but the file has the last word. */
+    json_decref(files->config);
+    files->config = NULL;
+    return gguf_files_read(files, source, err);
 }
 
 static bool require_weights(const ModelFiles *files, const Source *source, Error *err) {
@@ -234,7 +251,8 @@ static bool require_weights(const ModelFiles *files, const Source *source, Error
 }
 
 bool model_files_are_complete(const void *like, Source *source, Error *err) {
-    ModelFiles files = {.is_unused = ((const ModelFiles *)like)->is_unused};
+    const ModelFiles *asked = like;
+    ModelFiles files = {asked->is_unused, asked->is_gguf, .choice = asked->choice};
     bool is_complete =
         model_files_read(&files, source, err) && require_weights(&files, source, err);
 
@@ -279,8 +297,10 @@ static bool check_arrivals(const ModelFiles *files, const Source *source, Error 
         expected_count += count_in_file(planned, i);
         if (!source_read_local(source, name, i, &reader, err)) return false;
     }
-    if (comparison.same_count == expected_count) return true;
+    return comparison.same_count == expected_count || model_files_refuse_changed(source, err);
+}
 
+bool model_files_refuse_changed(const Source *source, Error *err) {
     return fail(err,
                 "%s changed on the server; try again, and if this stays, delete its "
                 "models--* folder from the cache (see %s)",
@@ -289,6 +309,7 @@ static bool check_arrivals(const ModelFiles *files, const Source *source, Error 
 
 bool model_files_fetch(const ModelFiles *files, Source *source, Progress progress, Error *err) {
     if (!source->ops->fetch) return true;
+    if (files->is_gguf) return gguf_files_fetch(files, source, progress, err);
     if (!require_weights(files, source, err)) return false;
 
     const NameList *shards = &files->needed_shards;

@@ -1,13 +1,16 @@
-/* model_files.h: which files make up a model in the layout of transformers, and reading them. */
+/* model_files.h: which files make up a model, and reading them. */
 #ifndef SNUG_CHECKPOINT_MODEL_FILES_H
 #define SNUG_CHECKPOINT_MODEL_FILES_H
 
-#include "checkpoint/source.h"
+#include "checkpoint/gguf/choice.h"
 #include "checkpoint/tensor_table.h"
 
-/* Zero all but `is_unused` to begin. */
+/* Zero all but the first three to begin. */
 typedef struct ModelFiles {
     UnusedTest *is_unused;
+    bool is_gguf; /* Also set by reading, where the source has no other weights. */
+    GgufChoice choice;
+
     json_t *config;
     TensorTable table;
     bool has_index;
@@ -23,6 +26,9 @@ bool model_files_are_complete(const void *like, Source *source, Error *err);
 
 /* Brings to the source's folder what serving needs, and nothing else. */
 bool model_files_fetch(const ModelFiles *files, Source *source, Progress progress, Error *err);
+
+/* For a download that is not what was planned for. Always false. */
+bool model_files_refuse_changed(const Source *source, Error *err);
 
 void model_files_free(ModelFiles *files);
 

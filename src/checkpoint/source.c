@@ -75,13 +75,33 @@ bool source_read_local(const Source *source, const char *name, size_t index,
     return done;
 }
 
+/* A folder that cannot be listed is passed over, as few models need what is in one. */
+static bool list_below(const Source *source, const char *name, NameList *names, Error *err) {
+    Path path;
+    if (!path_format(&path, err, "%s/%s", source->folder.text, name)) return false;
+
+    DIR *folder = opendir(path.text);
+    if (!folder) return true;
+
+    bool done = true;
+    for (const struct dirent *entry = readdir(folder); done && entry; entry = readdir(folder))
+        if (entry->d_name[0] != '.')
+            done = path_format(&path, err, "%s/%s", name, entry->d_name) &&
+                   name_list_add(names, path.text, err);
+
+    closedir(folder);
+    return done;
+}
+
 bool source_list_local(Source *source, NameList *names, Error *err) {
     DIR *folder = opendir(source->folder.text);
     if (!folder) return fail(err, "cannot list %s: %s", source->folder.text, strerror(errno));
 
     bool done = true;
     for (const struct dirent *entry = readdir(folder); done && entry; entry = readdir(folder))
-        if (entry->d_name[0] != '.') done = name_list_add(names, entry->d_name, err);
+        if (entry->d_name[0] != '.')
+            done = name_list_add(names, entry->d_name, err) &&
+                   list_below(source, entry->d_name, names, err);
 
     closedir(folder);
     return done;

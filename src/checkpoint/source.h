@@ -33,7 +33,7 @@ typedef struct SourceOps {
     bool (*read_heads)(Source *source, const char *const *names, size_t count,
                        const HeadReader *reader, Error *err);
 
-    /* The files at the top level, or none where the source cannot tell. */
+    /* The files at the top level and one folder down, or none where the source cannot tell. */
     bool (*list)(Source *source, NameList *names, Error *err);
 
     /* Brings files into `folder`: all that are `needed`, and those `wanted` that exist.

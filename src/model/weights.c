@@ -83,6 +83,20 @@ static Tensor take_matrix(const Weights *weights, MatrixSpec spec, bool is_vocab
     return weights->backend->ops->take_matrix(weights->memory, spec);
 }
 
+/* The last run grows if it is of this type. */
+static void add_run(MatrixSpec *spec, BlockType type, uint32_t rows) {
+    BlockRun *run = spec->runs;
+    while (run->rows > 0) run++;
+
+    if (run > spec->runs && run[-1].type == type) run--;
+    *run = (BlockRun){.type = type, .rows = run->rows + rows};
+}
+
+/* A plain part beside blocks is quantized as it loads, to the finest of their types. */
+static BlockType run_type(const StoredMatrix *stored) {
+    return stored->spec.encoding == ENCODING_BLOCKS ? stored->parts.values->block : BLOCK_Q8_0;
+}
+
 /* The one matrix that holds a rank's share of every part. */
 static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *spec,
                        const StoredMatrix *stored, size_t count) {
@@ -91,17 +105,29 @@ static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *s
     fused.columns = share_in_units(spec->inputs, spec->input_unit, weights->share_count);
     fused.gated = spec->gated;
 
+    for (size_t i = 0; i < count; i++)
+        if (stored[i].spec.encoding == ENCODING_BLOCKS) fused.encoding = ENCODING_BLOCKS;
+
     for (size_t i = 0; i < count; i++) {
         Projection part = spec->parts[i];
-        if (stored[i].spec.encoding != fused.encoding)
+        uint32_t rows = share_in_units(part.outputs, part.unit, weights->share_count);
+
+        if (fused.encoding == ENCODING_BLOCKS)
+            add_run(&fused, run_type(&stored[i]), rows);
+        else if (stored[i].spec.encoding != fused.encoding)
             refuse_unlike(weights, prefix, spec->parts[0].name, part.name);
 
         /* Parts of unlike types meet in F32, which holds them all. */
         if (stored[i].spec.dtype != fused.dtype) fused.dtype = DTYPE_F32;
 
         if (fused.rows % PART_ALIGNMENT != 0) fused.ragged = true;
-        fused.rows += share_in_units(part.outputs, part.unit, weights->share_count);
+        fused.rows += rows;
     }
+
+    /* A rank holds whole blocks. */
+    for (size_t i = 0; i < BLOCK_RUNS_MAX && fused.runs[i].rows > 0; i++)
+        fused.columns =
+            (uint32_t)round_up(fused.columns, block_formats[fused.runs[i].type].weights);
 
     /* The second half of a gated matrix is aligned afresh, which suits only two whole parts. */
     if (spec->gated) fused.ragged = count != 2;

@@ -89,6 +89,10 @@ typedef struct StackSpec {
 /* One of them. */
 Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uint32_t index);
 
+/* Scales RoPE's frequencies, where the checkpoint has a tensor for that and not settings. */
+bool weights_divide_frequencies(const Weights *weights, float *frequencies, uint32_t count,
+                                Error *err);
+
 /* Streams every recorded tensor through `staging`, which must hold a row of any of them. */
 bool weights_load(const Weights *weights, Arena staging, Progress progress, Error *err);
 

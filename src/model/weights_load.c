@@ -125,6 +125,8 @@ static bool load_quantized(Loader *loader, const WeightSource *source) {
 
     size_t group = encoding_fp4_group(target.encoding);
     size_t code_bytes = group > 0 ? target.columns / 2 : target.columns;
+    if (target.encoding == ENCODING_BLOCKS)
+        code_bytes = stored_bytes_of(parts.values, target.columns);
     size_t group_count = group > 0 ? target.columns / group : 0;
 
     /* A row's floats are staged twice: as stored, and as F32. */
@@ -161,8 +163,25 @@ static bool load_quantized(Loader *loader, const WeightSource *source) {
 static bool load_source(Loader *loader, const WeightSource *source) {
     if (source->kind != SOURCE_ROWS && source->kind != SOURCE_COLUMNS)
         return load_vector(loader, source);
-    if (source->target.encoding == ENCODING_PLAIN) return load_plain(loader, source);
+
+    /* The back end quantizes plain numbers that are written to a matrix of blocks. */
+    if (source->parts.values->dtype != DTYPE_OTHER) return load_plain(loader, source);
     return load_quantized(loader, source);
+}
+
+bool weights_divide_frequencies(const Weights *weights, float *frequencies, uint32_t count,
+                                Error *err) {
+    if (!checkpoint_find(weights->checkpoint, ROPE_DIVISORS_NAME)) return true;
+
+    float divisors[HEAD_DIM_MAX / 2];
+    CHECK(count <= COUNT(divisors));
+
+    const StoredTensor *stored = stored_find_vector(weights, ROPE_DIVISORS_NAME, count, err);
+    if (!stored || !checkpoint_read(weights->checkpoint, stored, 0, stored->bytes, divisors, err))
+        return false;
+
+    for (uint32_t i = 0; i < count; i++) frequencies[i] /= dtype_load(stored->dtype, divisors, i);
+    return true;
 }
 
 bool weights_load(const Weights *weights, Arena staging, Progress progress, Error *err) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/buffer.h"
+#include "base/gguf_reader.h"
 
 #define CHECK_CONFIG "check that config.json belongs to these weights"
 
@@ -53,21 +54,29 @@ static Name shape_text(const uint64_t *shape, uint32_t rank) {
     return out;
 }
 
-static bool check(const StoredTensor *stored, Expected expected, Error *err) {
+static bool check(const Checkpoint *checkpoint, const StoredTensor *stored, Expected expected,
+                  Error *err) {
+    bool is_gguf = checkpoint_gguf_name(checkpoint);
+
     if (!has_type(stored, expected.dtype_name))
-        return fail(err, "the tensor '%s' is %s, and snug reads %s there; " CHOOSE_FORMAT,
-                    stored->name, stored->dtype_name,
-                    expected.dtype_name ? expected.dtype_name : "BF16, F16 or F32");
+        return fail(err, "the tensor '%s' is %s, and snug reads %s there; %s", stored->name,
+                    stored->dtype_name,
+                    expected.dtype_name ? expected.dtype_name : "BF16, F16 or F32",
+                    is_gguf ? GGUF_GET_AGAIN : CHOOSE_FORMAT);
 
     if (!has_shape(stored, expected))
-        return fail(
-            err, "the tensor '%s' has the shape [%s], and config.json implies [%s]; " CHECK_CONFIG,
-            stored->name, shape_text(stored->shape, stored->rank).text,
-            shape_text(expected.shape, expected_rank(&expected)).text);
+        return fail(err, "the tensor '%s' has the shape [%s], and %s implies [%s]; %s",
+                    stored->name, shape_text(stored->shape, stored->rank).text,
+                    checkpoint_config_name(checkpoint),
+                    shape_text(expected.shape, expected_rank(&expected)).text,
+                    is_gguf ? GGUF_GET_AGAIN : CHECK_CONFIG);
     return true;
 }
 
-static bool refuse_missing(const char *name, Error *err) {
+static bool refuse_missing(const Checkpoint *checkpoint, const char *name, Error *err) {
+    if (checkpoint_gguf_name(checkpoint))
+        return fail(err, "the tensor that transformers calls '%s' is missing; " GGUF_GET_AGAIN,
+                    name);
     if (strcmp(name, "lm_head.weight") == 0)
         return fail(err, "the tensor 'lm_head.weight' is missing; download the model again, or set "
                          "\"tie_word_embeddings\": true in config.json if it shares its embedding");
@@ -89,7 +98,7 @@ static const StoredTensor *look_for(const Search *search, const char *suffix) {
 
 static bool take(const Search *search, const StoredTensor *stored, Expected expected) {
     search->matrix->bytes = add_sat(search->matrix->bytes, stored->bytes);
-    return check(stored, expected, search->err);
+    return check(search->checkpoint, stored, expected, search->err);
 }
 
 /* NULL on a fault. */
@@ -97,7 +106,7 @@ static const StoredTensor *require(const Search *search, const char *suffix, Exp
     const StoredTensor *stored = look_for(search, suffix);
     if (stored) return take(search, stored, expected) ? stored : NULL;
 
-    refuse_missing(name_join(search->module, suffix).text, search->err);
+    refuse_missing(search->checkpoint, name_join(search->module, suffix).text, search->err);
     return NULL;
 }
 
@@ -194,13 +203,19 @@ bool stored_find_linear(const Weights *weights, const char *module, StoredMatrix
     }
     if (!values && quantization->encoding == ENCODING_INT4_GROUPS && look_for(&search, ".qweight"))
         return find_int4(&search, quantization);
-    if (!values) return refuse_missing(name_join(module, ".weight").text, err);
+    if (!values) return refuse_missing(weights->checkpoint, name_join(module, ".weight").text, err);
 
     if (has_type(values, "F8_E4M3")) return find_fp8(&search);
     if (has_type(values, "U8")) return find_nvfp4(&search, ".weight_scale_2");
 
-    matrix->spec.dtype = values->dtype;
-    return take(&search, values, (Expected){.shape = {matrix->spec.rows, matrix->spec.columns}});
+    Expected expected = {.shape = {matrix->spec.rows, matrix->spec.columns}};
+    if (values->block == BLOCK_NONE) {
+        matrix->spec.dtype = values->dtype;
+    } else {
+        matrix->spec.encoding = ENCODING_BLOCKS;
+        expected.dtype_name = values->dtype_name;
+    }
+    return take(&search, values, expected);
 }
 
 static bool find_mxfp4_stack(const Search *search, StackSpec stack) {

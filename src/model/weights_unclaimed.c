@@ -32,6 +32,10 @@ static bool is_harmless(const Weights *weights, const StoredTensor *tensor) {
     Text name = text_of(tensor->name);
 
     if (tensor->bytes == 0) return true;
+    if (text_is(name, ROPE_DIVISORS_NAME) || text_ends_with(name, text_of(KEYS_PART)) ||
+        text_ends_with(name, text_of(VALUES_PART)))
+        return true; /* Read, though not as weights of their own. */
+
     if (text_is(name, "lm_head.weight"))
         return weights->shape->embeds || !is_unlike_embedding(weights, tensor);
 
@@ -73,6 +77,6 @@ void weights_warn_of_unclaimed(const Weights *weights, Arena scratch) {
 
     if (first)
         log_warning("the model runs without %zu of its stored tensors, starting with '%s'; check "
-                    "that config.json belongs to these weights",
-                    count, first);
+                    "that %s belongs to these weights",
+                    count, first, checkpoint_config_name(weights->checkpoint));
 }

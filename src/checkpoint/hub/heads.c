@@ -49,7 +49,9 @@ static bool receive_head(void *context, HttpCall *call, Text bytes, Error *err) 
     Arrival *arrival = &reading->arrivals[call->index];
     if (!append(arrival, bytes, err)) return false;
 
-    call->end = max_size(call->end, reading->reader->measure(&arrival->head));
+    /* Measuring may walk all that has come, so it waits for what it last asked for. */
+    if (arrival->head.bytes.length >= call->end)
+        call->end = max_size(call->end, reading->reader->measure(&arrival->head));
     return true;
 }
 
@@ -135,8 +137,8 @@ static bool add_listed(const json_t *listing, NameList *names, Error *err) {
 
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *name = json_text(json_member(json_array_get(files, i), "rfilename")).data;
-        bool is_top_level = source_name_is_safe(name) && !strchr(name, '/');
-        if (is_top_level && !name_list_add(names, name, err)) return false;
+        bool is_near_top = source_name_is_safe(name) && strchr(name, '/') == strrchr(name, '/');
+        if (is_near_top && !name_list_add(names, name, err)) return false;
     }
     return true;
 }

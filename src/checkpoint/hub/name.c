@@ -29,25 +29,31 @@ bool hub_name_matches(const char *text) {
     return length > 0 && (model[length] == '\0' || model[length] == '@' || model[length] == ':');
 }
 
+/* What follows `mark`, up to `other` or the end. */
+static bool copy_marked(const char *text, char mark, const char *other, char *out, size_t size) {
+    const char *start = strchr(text, mark);
+    if (!start) return true;
+
+    size_t length = strcspn(start + 1, other);
+    snprintf(out, size, "%.*s", (int)length, start + 1);
+    return length < size && source_name_is_safe(out);
+}
+
 bool hub_name_parse(const char *text, HubName *name, Error *err) {
     CHECK(hub_name_matches(text));
 
     const char *model = strchr(text, '/') + 1;
     const char *rest = model + word_length(model);
-    if (*rest == ':')
-        return fail(err,
-                    "'%.300s' picks a GGUF file, which this version cannot read; use the "
-                    "model's safetensors release, and '@' for a revision",
-                    text);
+    *name = (HubName){.revision = "main"};
 
-    const char *revision = *rest == '@' ? rest + 1 : "main";
-    if (strlen(revision) >= sizeof name->revision || !source_name_is_safe(revision))
+    if (!copy_marked(rest, ':', "@", name->tag, sizeof name->tag))
+        return fail(err, "'%.300s' is not a tag; put one such as Q4_K_M after the ':'", name->tag);
+    if (!copy_marked(rest, '@', ":", name->revision, sizeof name->revision))
         return fail(err,
                     "'%.300s' is not a revision; put a branch, a tag or a commit after the '@'",
-                    revision);
+                    name->revision);
 
     snprintf(name->owner, sizeof name->owner, "%.*s", (int)word_length(text), text);
     snprintf(name->model, sizeof name->model, "%.*s", (int)(rest - model), model);
-    snprintf(name->revision, sizeof name->revision, "%s", revision);
     return true;
 }
