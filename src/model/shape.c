@@ -87,7 +87,7 @@ bool shape_read(const Checkpoint *checkpoint, Shape *shape, Error *err) {
     if (!shape->family || !quantization_read(config, &shape->quantization, err) ||
         !config_read_dtype(config, &shape->dtype, err) ||
         !shape->family->read_shape(checkpoint, shape, err) || !check_expert_total(shape, err))
-        return fail_in(err, "config.json");
+        return fail_in(err, "%s", checkpoint_config_name(checkpoint));
 
     find_tensor_names(checkpoint, shape);
     return true;

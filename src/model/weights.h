@@ -61,6 +61,7 @@ typedef struct LinearSpec {
     uint32_t inputs;
     uint32_t input_unit; /* Likewise for the inputs. */
     bool is_vocabulary;
+    bool is_router;
     bool has_bias;
     bool gated;
 } LinearSpec;

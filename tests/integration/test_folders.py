@@ -126,7 +126,7 @@ def test_json_as_windows_saves_it(folder):
         ("config.json", '{"a": }', "invalid JSON at line 1"),
         ("config.json", "[]", "not an object"),
         ("pytorch_model.bin", "PK", "save_pretrained"),
-        ("model-q4.gguf", "GGUF", "safetensors release"),
+        ("model-q4.gguf", "GGUF", "ends inside its header"),
     ],
 )
 def test_wrong_contents(folder, name, contents, expected):
@@ -164,7 +164,7 @@ def test_paths_that_are_not_a_model_folder(folder):
     assert "does not exist" in refusal(folder / "typo")
     assert "org/name" in refusal("no-such-model")
     assert "has no config.json" in refusal(folder.parent)
-    assert "this version cannot read" in refusal(shutil.copy(folder / WEIGHTS, folder / "m.gguf"))
+    assert "not a GGUF file" in refusal(shutil.copy(folder / WEIGHTS, folder / "m.gguf"))
 
     (folder / WEIGHTS).unlink()
     os.mkfifo(folder / WEIGHTS)

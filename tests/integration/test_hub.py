@@ -535,7 +535,7 @@ def test_a_token_that_the_server_quotes_is_not_printed(hub):
     ("files", "expected"),
     [
         ({"config.json": b"{}", "pytorch_model.bin": b"x"}, "PyTorch pickles"),
-        ({"model-Q4_K_M.gguf": b"GGUF"}, "GGUF"),
+        ({"model-Q4_K_M.gguf": b"GGUF"}, "ends inside its header"),
         ({"README.md": b"x"}, "has no config.json"),
         ({"config.json": b"{}"}, "has no weights"),
         ({"config.json": b""}, "config.json: invalid JSON"),
@@ -553,7 +553,7 @@ def test_repositories_that_are_no_model(hub, files, expected):
     [
         (f"{NAME}@../../x", {}, "is not a revision"),
         (f"{NAME}@", {}, "is not a revision"),
-        (f"{NAME}:Q4_K_M", {}, "GGUF"),
+        (f"{NAME}:", {}, "is not a tag"),
         ("org/..", {}, "does not exist"),
         ("org/a--b", {}, "does not exist"),
         (NAME, {"HF_ENDPOINT": "no address"}, "HF_ENDPOINT is not a web address"),

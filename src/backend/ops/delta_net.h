@@ -20,6 +20,7 @@ typedef struct DeltaNetSizes {
     uint32_t key_dim;
     uint32_t value_dim;
     uint32_t tap_count; /* Tokens that the convolution sees, the current one included. */
+    bool is_tiled;      /* The value heads take the key heads in turn instead, as in GGUF. */
 } DeltaNetSizes;
 
 /* All zero where a stage has no such layer. */
@@ -42,6 +43,11 @@ typedef struct DeltaNetOps {
     void (*run)(Backend *backend, Tensor out, Tensor qkvz, Tensor controls, const DeltaNet *net,
                 const Batch *batch);
 } DeltaNetOps;
+
+static inline size_t delta_net_key_head(DeltaNetSizes sizes, size_t value_head) {
+    if (sizes.is_tiled) return value_head % sizes.key_head_count;
+    return value_head / (sizes.value_head_count / sizes.key_head_count);
+}
 
 static inline uint32_t delta_net_value_width(DeltaNetSizes sizes) {
     return sizes.value_head_count * sizes.value_dim;

@@ -21,19 +21,24 @@ typedef struct ExpertNames {
 static const ExpertNames names_by_naming[] = {
     [EXPERTS_IN_MLP] = {"mlp.gate", "mlp.experts", "gate_proj", "up_proj", "down_proj"},
     [EXPERTS_MIXTRAL] = {"block_sparse_moe.gate", "block_sparse_moe.experts", "w1", "w3", "w2"},
-    [EXPERTS_GPT_OSS] = {.router = "mlp.router", .experts = "mlp.experts"},
+    [EXPERTS_GPT_OSS] = {"mlp.router", "mlp.experts", "gate_proj", "up_proj", "down_proj"},
 };
 
 #define STACKED_GATE_UP "mlp.experts.gate_up_proj"
 #define STACKED_DOWN "mlp.experts.down_proj"
 #define NAME_BYTES 128
 
-static bool is_stacked(const Weights *weights, const char *prefix) {
-    char name[NAME_BYTES];
-    snprintf(name, sizeof name, "%s" STACKED_GATE_UP, prefix);
+static bool has_tensor(const Weights *weights, const char *prefix, const char *name) {
+    char whole[NAME_BYTES];
+    snprintf(whole, sizeof whole, "%s%s", prefix, name);
+    return checkpoint_find(weights->checkpoint, whole);
+}
 
-    return weights->shape->experts.naming == EXPERTS_GPT_OSS ||
-           checkpoint_find(weights->checkpoint, name);
+/* gpt-oss has its experts apart only in GGUF. */
+static bool is_stacked(const Weights *weights, const char *prefix) {
+    if (weights->shape->experts.naming == EXPERTS_GPT_OSS)
+        return !has_tensor(weights, prefix, "mlp.experts.0.down_proj.weight");
+    return has_tensor(weights, prefix, STACKED_GATE_UP);
 }
 
 static Expert stacked_expert(Weights *weights, const char *prefix, uint32_t index) {
@@ -68,15 +73,19 @@ static Expert stacked_expert(Weights *weights, const char *prefix, uint32_t inde
 /* Ranks split its width in units of `unit`, unless that is 0. */
 static Expert separate_expert(Weights *weights, const char *prefix, const ExpertNames *names,
                               uint32_t width, uint32_t unit) {
+    bool has_bias = weights->shape->experts.naming == EXPERTS_GPT_OSS;
+
     LinearSpec gate_up = {
         .parts = {{names->gate, width, unit}, {names->up, width, unit}},
         .inputs = weights->shape->width,
+        .has_bias = has_bias,
         .gated = true,
     };
     LinearSpec down = {
         .parts = {{names->down, weights->shape->width, 0}},
         .inputs = width,
         .input_unit = unit,
+        .has_bias = has_bias,
     };
 
     Expert expert;
@@ -122,6 +131,7 @@ static Linear router_layout(Weights *weights, const char *prefix, const char *na
     LinearSpec spec = {
         .parts = {{name, outputs, 0}},
         .inputs = weights->shape->width,
+        .is_router = true,
         .has_bias = weights->shape->experts.naming == EXPERTS_GPT_OSS,
     };
     return weights_linear(weights, prefix, spec);

@@ -13,6 +13,7 @@ static bool read_delta_net(const json_t *config, DeltaNetShape *net, Error *err)
         .key_dim = 128,
         .value_dim = 128,
         .tap_count = 4,
+        .is_tiled = json_is_true(json_member(config, "gguf_tiles_value_heads")),
     };
 
     if (!json_read_u32(config, "linear_num_key_heads", 1, HEADS_MAX, &net->key_head_count, err) ||

@@ -67,7 +67,7 @@ static void prepare_key_head(const void *context, uint32_t task, uint32_t thread
 
 static DeltaToken token_at(const Job *job, size_t row, uint32_t head) {
     const DeltaNet *net = job->net;
-    size_t key_head = head / (net->sizes.value_head_count / net->sizes.key_head_count);
+    size_t key_head = delta_net_key_head(net->sizes, head);
     const float *qkvz = row_at(job->qkvz, row);
     const float *controls = row_at(job->controls, row);
 
