@@ -159,6 +159,7 @@ bool model_load(const Model *model, const Weights *weights, Arena staging, Progr
 
     for (uint32_t pair = 0; pair < pairs; pair++)
         model->frequencies[pair] = rope_frequency(&shape->rope, shape->rope_dims, pair);
+    if (!weights_divide_frequencies(weights, model->frequencies, pairs, err)) return false;
 
     if (!weights_load(weights, staging, progress, err)) return false;
 
