@@ -7,6 +7,7 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
+#include <math.h>
 #include <stdbool.h>
 
 #include "base/dtype.h"
@@ -15,6 +16,10 @@
     (strncmp(name, "avx512", 6) == 0 || __builtin_cpu_supports(name))
 
 #define __m512bh simde__m512bh
+
+#define SPECIALISED static inline
+#define UNROLLED
+#define ROLLED
 
 static inline __m512 _mm512_cvtph_ps(__m256i halves) {
     float values[16];
