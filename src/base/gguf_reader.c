@@ -115,12 +115,18 @@ Text gguf_read_string(GgufReader *reader) {
     return take(reader, read_bits(reader, sizeof(uint64_t)));
 }
 
-bool gguf_has_magic(Text start) {
-    return text_starts_with(start, text_of(MAGIC));
+bool file_is_gguf(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return false;
+
+    char start[sizeof MAGIC] = "";
+    bool is_read = pread(descriptor, start, strlen(MAGIC), 0) > 0;
+    close(descriptor);
+    return is_read && strcmp(start, MAGIC) == 0;
 }
 
 GgufCounts gguf_read_start(GgufReader *reader) {
-    if (!gguf_has_magic(take(reader, strlen(MAGIC)))) stop(reader, "it is not a GGUF file");
+    if (!text_is(take(reader, strlen(MAGIC)), MAGIC)) stop(reader, "it is not a GGUF file");
 
     uint64_t version = read_bits(reader, sizeof(uint32_t));
     if (version > 0 && version % 65536 == 0) stop(reader, "it is for big-endian machines");

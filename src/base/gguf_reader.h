@@ -66,7 +66,8 @@ void gguf_reader_close(GgufReader *reader);
 
 bool gguf_reader_check(const GgufReader *reader, Error *err);
 
-bool gguf_has_magic(Text start);
+/* By how it starts. */
+bool file_is_gguf(const char *path);
 
 /* The magic, the version and the counts, with which a file starts. */
 GgufCounts gguf_read_start(GgufReader *reader);

@@ -18,20 +18,6 @@ struct Checkpoint {
     ModelFiles files;
 };
 
-/* Ollama's files have no ending. */
-static bool is_gguf_file(const char *path) {
-    if (!file_exists(path)) return false;
-    if (gguf_has_ending(path)) return true;
-
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) return false;
-
-    char start[4];
-    ssize_t length = read(descriptor, start, sizeof start);
-    close(descriptor);
-    return length > 0 && gguf_has_magic((Text){start, (size_t)length});
-}
-
 /* Says why `model` is not a folder that can be opened. */
 static bool refuse_path(const char *model, Error *err) {
     if (access(model, F_OK) == 0) {
@@ -79,7 +65,10 @@ static Source *open_hub(const char *model, ModelFiles *files, Error *err) {
 /* What is on the disk wins over a Hub name of the same spelling. */
 static Source *open_source(const char *model, ModelFiles *files, Error *err) {
     if (folder_exists(model)) return folder_source_open(model, err);
-    if (is_gguf_file(model)) return open_file(model, files, err);
+
+    /* Ollama's files have no ending. */
+    if (file_is_gguf(model) || (file_exists(model) && gguf_has_ending(model)))
+        return open_file(model, files, err);
 
     Path folder;
     const char *colon = strrchr(model, ':');

@@ -54,6 +54,10 @@ bool generation_config_load(GenerationConfig *generation, const json_t *model_co
     if (!read_eos(generation, model_config, err) ||
         !read_eos(generation, json_member(model_config, "text_config"), err))
         return fail_in(err, "config.json");
+
+    const json_t *in_gguf = json_member(model_config, "gguf_sampling");
+    if (!read_sampling(&generation->sampling, in_gguf, err))
+        return fail_in(err, "'general.sampling'");
     if (!path) return true;
 
     Text text;

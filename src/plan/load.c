@@ -22,7 +22,19 @@ typedef struct Files {
     Path storage[FILE_COUNT];
 } Files;
 
+/* A GGUF file has it all, and what lies beside it may be another model's. */
+static bool find_gguf(const Checkpoint *checkpoint, Files *files, Error *err) {
+    Path *path = &files->storage[0];
+    *files =
+        (Files){.paths = {[FILE_TOKENIZER] = path->text, [FILE_TOKENIZER_CONFIG] = path->text}};
+
+    return path_format(path, err, "%s/%s", checkpoint_folder(checkpoint),
+                       checkpoint_gguf_name(checkpoint));
+}
+
 static bool find_files(const Checkpoint *checkpoint, Files *files, Error *err) {
+    if (checkpoint_gguf_name(checkpoint)) return find_gguf(checkpoint, files, err);
+
     for (OptionalFile file = 0; file < FILE_COUNT; file++) {
         Path *path = &files->storage[file];
         if (!path_format(path, err, "%s/%s", checkpoint_folder(checkpoint), file_names[file]) ||

@@ -3,6 +3,7 @@
 #include "model/family.h"
 #include "model/unused.h"
 #include "plan/stand_in.h"
+#include "text/tokenizer/gguf/gguf.h"
 
 static bool read_shape(Subject *subject, Error *err) {
     const json_t *config = checkpoint_config(subject->checkpoint);
@@ -28,9 +29,17 @@ void subject_close(Subject *subject) {
     if (subject->checkpoint) checkpoint_close(subject->checkpoint);
 }
 
+/* Loading would find this too, but only after the download. */
+static bool check_gguf_tokenizer(const Subject *subject, Error *err) {
+    const json_t *names = json_member(checkpoint_config(subject->checkpoint), "gguf_tokenizer");
+    return !names || gguf_tokenizer_check(json_text(json_member(names, "model")),
+                                          json_text(json_member(names, "pre")), err);
+}
+
 bool subject_check_runs(const Subject *subject, Error *err) {
     if (subject->is_foreign)
         return fail(err, "%s: config.json: %s", subject->name, subject->refusal.message);
+    if (!check_gguf_tokenizer(subject, err)) return fail_in(err, "%s", subject->name);
 
     const char *format = subject->shape.quantization.unservable;
     return !format || fail(err,

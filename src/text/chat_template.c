@@ -3,7 +3,9 @@
 #include <time.h>
 
 #include "base/file.h"
+#include "base/gguf_reader.h"
 #include "text/jinja/jinja.h"
+#include "text/tokenizer/gguf/gguf.h"
 
 #define STORAGE_BYTES (1 * MIB)
 #define TEMPLATE_FILE_BYTES_MAX (1 * MIB)
@@ -80,10 +82,14 @@ static bool load_tokens(ChatTemplate *template, const char *path, Arena *workspa
     *file = NULL;
     if (!path) return true;
 
-    Text contents;
-    if (!file_read(path, SIZE_MAX, workspace, &contents, err)) return false;
+    if (file_is_gguf(path)) {
+        *file = gguf_tokenizer_config(path, workspace, err);
+    } else {
+        Text contents;
+        if (!file_read(path, SIZE_MAX, workspace, &contents, err)) return false;
+        *file = json_parse(contents, workspace, err);
+    }
 
-    *file = json_parse(contents, workspace, err);
     if (!*file) return fail_in(err, "%s", path);
     if (!json_is_object(*file))
         return fail(err, "%s holds %s, not an object; download it again", path, json_kind(*file));

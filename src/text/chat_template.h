@@ -11,7 +11,7 @@ typedef struct ChatTemplate ChatTemplate;
 typedef struct ChatTemplateFiles {
     const char *override;           /* --chat-template */
     const char *jinja;              /* chat_template.jinja */
-    const char *tokenizer_config;   /* tokenizer_config.json, which also names the special tokens */
+    const char *tokenizer_config;   /* tokenizer_config.json or a GGUF file, with special tokens */
     const char *special_tokens_map; /* special_tokens_map.json, for those it leaves out */
 } ChatTemplateFiles;
 

@@ -1,4 +1,4 @@
-/* tokenizer.h: BPE from a tokenizer.json, with the ids that Hugging Face's tokenizers gives.
+/* tokenizer.h: BPE from a tokenizer.json or a GGUF file, with the ids that `tokenizers` gives.
  * Its memory follows from the vocabulary size alone, so a plan never reads the file. */
 #ifndef SNUG_TEXT_TOKENIZER_H
 #define SNUG_TEXT_TOKENIZER_H

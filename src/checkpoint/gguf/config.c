@@ -106,7 +106,7 @@ static void translate_generation(Translation *translation) {
     json_array_extend(ids, json_member(metadata, GGUF_ENDING_TOKENS));
     translation_put(translation, "eos_token_id", ids);
 
-    translation_put(translation, "generation_config",
+    translation_put(translation, "gguf_sampling",
                     json_pack("{s:O*, s:O*, s:O*, s:O*, s:O*}", "temperature",
                               json_member(metadata, "general.sampling.temp"), "top_k",
                               json_member(metadata, "general.sampling.top_k"), "top_p",

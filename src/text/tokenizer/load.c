@@ -1,15 +1,13 @@
-#include "text/tokenizer/internal.h"
+#include "base/gguf_reader.h"
+#include "text/tokenizer/fill.h"
+#include "text/tokenizer/gguf/gguf.h"
 #include "text/tokenizer/outline.h"
-#include "text/tokenizer/rewrite.h"
-#include "text/tokenizer/settings.h"
 
 /* Holds the settings, one added token or one merge. Real settings take a few KiB. */
 #define DRAFT_BYTES (64 * KIB)
 
 /* The settings as a tree, and one added token as a tree and then normalized. */
 #define TREE_BYTES (896 * KIB)
-
-#define NOT_A_PAIR SIZE_MAX
 
 typedef struct Loader {
     Tokenizer *tokenizer;
@@ -23,44 +21,6 @@ typedef struct Loader {
 size_t tokenizer_load_workspace_bytes(uint32_t vocab_size) {
     (void)vocab_size;
     return JSON_STREAM_WINDOW_BYTES + DRAFT_BYTES + TREE_BYTES;
-}
-
-static bool read_settings(Tokenizer *tokenizer, const json_t *settings, Error *err) {
-    Arena *memory = &tokenizer->memory;
-    const json_t *model = json_member(settings, "model");
-    const json_t *normalizer = json_member(settings, "normalizer");
-    const json_t *pre_tokenizer = json_member(settings, "pre_tokenizer");
-
-    const char *version = "1.0";
-    if (!json_read_string(settings, "version", &version, err)) return false;
-    if (strcmp(version, "1.0") != 0) return settings_refuse("the version", version, err);
-
-    if (!model) return fail(err, "it has no 'model', so it is no tokenizer; is it the right file?");
-    if (!bpe_read_settings(&tokenizer->bpe, model, err)) return false;
-
-    if (!steps_read_normalizer(&tokenizer->normalizer, normalizer, memory, err))
-        return fail_in(err, "normalizer");
-    if (!steps_read_pre_tokenizer(&tokenizer->pre_tokenizer, pre_tokenizer, memory, err))
-        return fail_in(err, "pre_tokenizer");
-    if (!post_processor_read(&tokenizer->post_processor, json_member(settings, "post_processor"),
-                             err))
-        return fail_in(err, "post_processor");
-    if (!decoder_read(&tokenizer->decoder, json_member(settings, "decoder"), memory, err))
-        return fail_in(err, "decoder");
-
-    return true;
-}
-
-static bool take_tables(Tokenizer *tokenizer, const Outline *outline, Error *err) {
-    Arena *memory = &tokenizer->memory;
-
-    /* The two sets share this array. */
-    tokenizer->raw_added.tokens =
-        arena_try_take(memory, outline->added_tokens.count, sizeof(AddedToken));
-    if (!tokenizer->raw_added.tokens) return vocab_does_not_fit(err);
-
-    return merges_take(&tokenizer->bpe.merges, memory, outline->merges.count, err) &&
-           vocab_take(&tokenizer->vocab, memory, tokenizer->id_capacity, err);
 }
 
 static bool read_vocab(Loader *loader, Error *err) {
@@ -112,22 +72,6 @@ static size_t read_pair(JsonStream *stream, Buffer *joined) {
     return left_length;
 }
 
-static bool add_merge(Tokenizer *tokenizer, Text joined, size_t left_length, Error *err) {
-    if (left_length == NOT_A_PAIR) return fail(err, "not a pair; use the model's original file");
-
-    Merge merge = {
-        .left = vocab_find(&tokenizer->vocab, (Text){joined.data, left_length}),
-        .right = vocab_find(&tokenizer->vocab, text_after(joined, left_length)),
-        .result = vocab_find(&tokenizer->vocab, joined),
-    };
-    if (merge.left == NO_TOKEN || merge.right == NO_TOKEN || merge.result == NO_TOKEN)
-        return fail(err,
-                    "'%.100s' or a half of it is not in 'vocab'; use the model's original file",
-                    joined.data);
-
-    return merges_add(&tokenizer->bpe.merges, merge, err);
-}
-
 static bool read_merges(Loader *loader, Error *err) {
     JsonStream *stream = &loader->stream;
     if (loader->outline.merges.count == 0) return true;
@@ -145,7 +89,7 @@ static bool read_merges(Loader *loader, Error *err) {
         Text left = {joined.data, min_size(left_length, joined.length)};
         if (is_line && text_starts_with(left, text_of("#version"))) continue;
 
-        if (!add_merge(loader->tokenizer, joined, left_length, err))
+        if (!fill_merge(loader->tokenizer, joined, left_length, err))
             return fail_in(err, "merge %zu", i);
     }
     return json_stream_check(stream, err);
@@ -210,59 +154,17 @@ static bool read_added_tokens(Loader *loader, Error *err) {
     return true;
 }
 
-/* A token that is looked for in normalized text is normalized too, and decodes as that. */
-static bool normalize_added(Loader *loader, Text *pattern, Error *err) {
-    Tokenizer *tokenizer = loader->tokenizer;
-    Room room = room_over(loader->workspace);
-    Piece piece = {.text = *pattern};
-    size_t step = 0;
-
-    Matcher matcher;
-    matcher_start(&matcher, tokenizer->matcher_memory);
-
-    if (!rewrite_piece(&tokenizer->normalizer, &step, &piece, &matcher, &room, err)) return false;
-    return text_equals(piece.text, *pattern) ||
-           vocab_keep(&tokenizer->vocab, piece.text, pattern, err);
-}
-
-static bool fill_added_set(Loader *loader, AddedSet *set, bool normalized, Error *err) {
-    Vocab *vocab = &loader->tokenizer->vocab;
-
-    for (uint32_t id = 0; id < vocab->capacity; id++) {
-        const VocabEntry *entry = &vocab->entries[id];
-        if (!entry->added || entry->normalized != normalized) continue;
-
-        Text pattern = vocab_spelling(vocab, id);
-        if (normalized && !normalize_added(loader, &pattern, err)) return false;
-        if (!decoder_set_bytes(&loader->tokenizer->decoder, vocab, id, pattern, err)) return false;
-
-        if (pattern.length > 0) set->tokens[set->count++] = (AddedToken){pattern, id};
-    }
-
-    added_set_index(set);
-    return true;
-}
-
-static bool fill_added_sets(Loader *loader, Error *err) {
-    AddedSet *raw = &loader->tokenizer->raw_added;
-    AddedSet *normalized = &loader->tokenizer->normalized_added;
-    if (!fill_added_set(loader, raw, false, err)) return false;
-
-    normalized->tokens = raw->tokens + raw->count;
-    return fill_added_set(loader, normalized, true, err);
-}
-
 static bool read_stream(Loader *loader, Error *err) {
     Tokenizer *tokenizer = loader->tokenizer;
     Outline *outline = &loader->outline;
 
     return outline_read(outline, &loader->stream, &loader->draft, loader->workspace, err) &&
-           read_settings(tokenizer, outline->settings, err) &&
-           take_tables(tokenizer, outline, err) && read_vocab(loader, err) &&
-           read_merges(loader, err) &&
+           fill_settings(tokenizer, outline->settings, err) &&
+           fill_take_tables(tokenizer, outline->added_tokens.count, outline->merges.count, err) &&
+           read_vocab(loader, err) && read_merges(loader, err) &&
            bpe_find_base_tokens(&tokenizer->bpe, json_member(outline->settings, "model"),
                                 &tokenizer->vocab, err) &&
-           read_added_tokens(loader, err) && fill_added_sets(loader, err);
+           read_added_tokens(loader, err) && fill_added_sets(tokenizer, loader->workspace, err);
 }
 
 static bool read_file(Tokenizer *tokenizer, const char *path, Arena *workspace, Error *err) {
@@ -284,7 +186,8 @@ bool tokenizer_load(Tokenizer *tokenizer, const char *path, Arena *workspace, Er
     Tokenizer empty = *tokenizer;
     size_t mark = workspace->used;
 
-    bool done = read_file(tokenizer, path, workspace, err);
+    bool done =
+        (file_is_gguf(path) ? gguf_tokenizer_read : read_file)(tokenizer, path, workspace, err);
     workspace->used = mark;
     if (done) return true;
 

@@ -3,8 +3,6 @@
 #include "base/hash.h"
 #include "text/tokenizer/vocab.h"
 
-#define NO_RANK SLOT_EMPTY
-
 /* Ranks under one leaf of a word's tree. Most words fit in one, and are simply scanned. */
 #define BLOCK 16
 
@@ -63,7 +61,12 @@ static size_t previous_symbol(const Word *word, size_t at) {
 
 static uint32_t rank_at(const Word *word, size_t at) {
     size_t next = next_symbol(word, at);
-    return next < word->length ? *find_slot(word->merges, word->ids[at], word->ids[next]) : NO_RANK;
+    if (next >= word->length) return NO_RANK;
+
+    const Merges *merges = word->merges;
+    uint32_t index = *find_slot(merges, word->ids[at], word->ids[next]);
+    if (index == SLOT_EMPTY || !merges->result_ranks) return index;
+    return merges->result_ranks[merges->by_rank[index].result];
 }
 
 static uint32_t least_below(const Word *word, size_t node) {
@@ -99,7 +102,11 @@ static void merge_once(Word *word, uint32_t rank) {
     size_t right = next_symbol(word, left);
     size_t before = left > 0 ? previous_symbol(word, left) : left;
 
-    word->ids[left] = word->merges->by_rank[rank].result;
+    const Merges *merges = word->merges;
+    uint32_t index =
+        merges->result_ranks ? *find_slot(merges, word->ids[left], word->ids[right]) : rank;
+
+    word->ids[left] = merges->by_rank[index].result;
     word->ids[right] = NO_TOKEN;
 
     word->ranks[right] = NO_RANK;

@@ -5,6 +5,8 @@
 #include "text/tokenizer/room.h"
 #include "text/tokenizer/slots.h"
 
+#define NO_RANK SLOT_EMPTY
+
 typedef struct Merge {
     uint32_t left;
     uint32_t right;
@@ -16,6 +18,9 @@ typedef struct Merges {
     uint32_t count;
     uint32_t capacity;
     Slots by_pair;
+
+    /* NULL, or as in SentencePiece, a rank for each token, which all pairs that make it share. */
+    uint32_t *result_ranks;
 } Merges;
 
 bool merges_take(Merges *merges, Arena *memory, size_t capacity, Error *err);

@@ -3,8 +3,6 @@
 #include "text/tokenizer/settings.h"
 
 /* The expressions behind the pre-tokenizers that have none in the file. */
-#define GPT2_WORDS                                                                                 \
-    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 #define DIGIT "\\p{N}"
 #define PUNCTUATION "[\\p{P}$+<=>^`|~]"
 

@@ -9,6 +9,10 @@
 
 #define STEPS_MAX 32
 
+/* What a byte-level pre-tokenizer splits by, unless it is told not to. */
+#define GPT2_WORDS                                                                                 \
+    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
 typedef enum StepKind {
     STEP_NORMAL_FORM,
     STEP_LOWERCASE,
