@@ -3,13 +3,19 @@
 #include "cli/options.h"
 
 #define FLAG_COLUMN 30
+#define OPERAND_COLUMN 14
+
+/* The overview has no room for more than a short list of operands. */
+static void print_command(const Command *command) {
+    const char *operands = strlen(command->operands) <= OPERAND_COLUMN ? command->operands : "...";
+    printf("  %-7s %-*s %s\n", command->name, OPERAND_COLUMN, operands, command->summary);
+}
 
 static void print_overview(void) {
     puts("snug serves language models inside a memory plan that it works out before loading.\n\n"
          "Usage: snug COMMAND [flags]\n");
 
-    for (const Command *command = commands; command->name; command++)
-        printf("  %-6s %-15s %s\n", command->name, command->operands, command->summary);
+    for (const Command *command = commands; command->name; command++) print_command(command);
 
     puts("\nMODEL is a Hugging Face name (org/name[@revision]) or a folder.\n"
          "Exit status: 0 done or fits, 1 failed, 2 wrong usage, 3 does not fit.\n"

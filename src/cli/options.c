@@ -37,6 +37,10 @@ static bool read_operand(const char *word, size_t index, Options *options, Error
         return usage_error(err, "'%s' is one argument too many; usage: snug %s %s", word,
                            command->name, command->operands);
 
+    if (command->id == COMMAND_EXPLAIN) {
+        options->input = word;
+        return true;
+    }
     if (command->id == COMMAND_RUN && index == 1) {
         options->prompt = word;
         return true;
@@ -96,6 +100,10 @@ static bool read_words(CommandLine *line, Options *options, Error *err) {
 
         if (flags_ended || word[0] != '-' || !(word[1] == '-' || isalpha((unsigned char)word[1]))) {
             if (!read_operand(word, line->operand_count++, options, err)) return false;
+        } else if (strcmp(word, "--") == 0 && options->command->id == COMMAND_EXPLAIN) {
+            options->launch_words = line->words.next;
+            options->launch_word_count = (size_t)(line->words.end - line->words.next);
+            break;
         } else if (strcmp(word, "--") == 0) {
             flags_ended = true;
         } else if (is_help(word)) {

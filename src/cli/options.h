@@ -14,6 +14,7 @@ typedef enum CommandId {
     COMMAND_PULL = 1 << 3,
     COMMAND_CHECK = 1 << 4,
     COMMAND_BENCH = 1 << 5,
+    COMMAND_EXPLAIN = 1 << 6,
 } CommandId;
 
 #define FLAGS_MAX 64
@@ -67,6 +68,12 @@ struct Options {
     uint32_t streams;
     uint32_t depth;
     uint32_t repeats;
+
+    const char *input; /* What to explain: a file, or else the words after "--". */
+    char **launch_words;
+    size_t launch_word_count;
+    const char *explained_model;
+    const char *engine_version;
 
     const char *typed[FLAGS_MAX]; /* The value of each of `flags` that the command line gave. */
     Config *config;

@@ -42,7 +42,7 @@ void paint_bar(const Terminal *terminal, const Demand *demand, size_t limit, int
 
 void print_quoted(FILE *out, const char *word) {
     const char *safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./@:+,";
-    if (word[strspn(word, safe)] == '\0') {
+    if (*word && word[strspn(word, safe)] == '\0') {
         fputs(word, out);
         return;
     }

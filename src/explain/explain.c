@@ -1,0 +1,137 @@
+#include "explain/explain.h"
+
+#include "explain/equivalent.h"
+#include "explain/rules/judge.h"
+
+static const Stock *find_stock(Explanation *explanation, const char *model, Error *err) {
+    for (size_t i = 0; i < explanation->stock_count; i++)
+        if (strcmp(explanation->stocks[i]->subject.name, model) == 0) return explanation->stocks[i];
+
+    Stock *stock = stock_open(model, err);
+    if (stock) explanation->stocks[explanation->stock_count++] = stock;
+    return stock;
+}
+
+/* Among several services, --model stands in only for those whose own is out of reach. */
+static bool find_model(Explanation *explanation, Service *service, const char *given, Error *err) {
+    bool is_one_of_several = explanation->count > 1 && !explanation->are_attempts;
+    Error unreachable = {0};
+
+    if (service->model && (!given || is_one_of_several))
+        service->stock = find_stock(explanation, service->model, &unreachable);
+    if (service->stock) return true;
+
+    if (!given) {
+        if (service->model)
+            service_note(service, NOTE_CAVEAT, "The model is out of reach: %s.",
+                         unreachable.message);
+        return true;
+    }
+
+    service->model = given;
+    service->stock = find_stock(explanation, given, err);
+    return service->stock || fail_in(err, "--model");
+}
+
+/* A log's attempts ran on one card with one release, which only some of them may state. */
+static void borrow_from_attempts(const Launches *launches, Service *service,
+                                 LaunchEvidence *evidence) {
+    for (const Launch *other = launches->items; other < launches->items + launches->count;
+         other++) {
+        if (other->engine != service->launch->engine) continue;
+
+        if (!service->version) service->version = other->version;
+        if (!service->model) service->model = other->model;
+        if (evidence->card_bytes == 0) evidence->card_bytes = other->evidence.card_bytes;
+    }
+}
+
+static bool prepare(Explanation *explanation, const Launches *launches, size_t index,
+                    ExplainFlags flags, Error *err) {
+    const Launch *launch = &launches->items[index];
+    Service *service = &explanation->services[index];
+    LaunchEvidence evidence = launch->evidence;
+
+    service->launch = launch;
+    service->model = launch->model;
+    service->version = flags.version ? flags.version : launch->version;
+    if (launches->are_attempts) borrow_from_attempts(launches, service, &evidence);
+
+    if (!card_find(flags.on, &evidence, &service->card) && flags.on->spec_count > 0)
+        return fail_as(err, ERROR_USAGE, "--on names no GPU; give one, as in --on H100");
+    if (!setup_read(launch, version_parse(service->version), &service->setup, err))
+        return fail_in(err, "%s", launch->name);
+    return find_model(explanation, service, flags.model, err);
+}
+
+static void judge_in_order(Explanation *explanation) {
+    Group *order = &explanation->order;
+    Range held[LAUNCHES_MAX] = {0};
+
+    for (size_t i = 0; i < explanation->count; i++) {
+        Service *service = &explanation->services[i];
+        if (explanation->are_attempts) order->count = 0;
+
+        order->members[order->count++] = service;
+        service->card.held_bytes = group_held_before(order, order->count - 1, held);
+        judge_by_replay(service);
+        judge_by_log(service);
+
+        /* One that fails gives its memory back. */
+        if (service->is_replayed && service->verdict != VERDICT_FAILS)
+            held[i] = service->replay.held_bytes;
+    }
+}
+
+static bool shares_gpus(const Group *group) {
+    for (size_t i = 0; i < group->count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (services_share_a_gpu(group->members[i], group->members[j])) return true;
+    return false;
+}
+
+static void fix_together(Explanation *explanation) {
+    bool is_in_trouble = false;
+
+    for (size_t i = 0; i < explanation->count; i++) {
+        const Service *service = &explanation->services[i];
+        if (!service->is_replayed || !service_has_rules(service)) return;
+        if (service->verdict >= VERDICT_AT_RISK) is_in_trouble = true;
+    }
+    explanation->fixed_together = is_in_trouble && group_fix(&explanation->order);
+}
+
+bool explanation_make(Explanation *explanation, const Launches *launches, ExplainFlags flags,
+                      Error *err) {
+    if (flags.version && version_parse(flags.version) == 0)
+        return fail_as(err, ERROR_USAGE,
+                       "--engine-version: '%.60s' is not a version; write it like 0.18.1",
+                       flags.version);
+
+    explanation->count = launches->count;
+    explanation->are_attempts = launches->are_attempts;
+    for (size_t i = 0; i < launches->count; i++)
+        if (!prepare(explanation, launches, i, flags, err)) return false;
+
+    judge_in_order(explanation);
+    explanation->shares_gpus = shares_gpus(&explanation->order);
+    if (explanation->shares_gpus) fix_together(explanation);
+
+    for (size_t i = 0; i < explanation->count; i++) {
+        if (!explanation->shares_gpus) judge_find_fix(&explanation->services[i]);
+        judge_advise(&explanation->services[i]);
+    }
+
+    equivalent_find(&explanation->equivalent, &explanation->order, flags.on);
+    return true;
+}
+
+void explanation_close(Explanation *explanation) {
+    for (size_t i = 0; i < explanation->stock_count; i++) stock_close(explanation->stocks[i]);
+}
+
+bool explanation_fails(const Explanation *explanation) {
+    for (size_t i = 0; i < explanation->count; i++)
+        if (explanation->services[i].verdict == VERDICT_FAILS) return true;
+    return false;
+}

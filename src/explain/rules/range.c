@@ -1,0 +1,28 @@
+#include "explain/rules/range.h"
+
+#include <stdio.h>
+#include <string.h>
+
+SizeText bytes_text(double bytes) {
+    return range_text(range_of(bytes));
+}
+
+SizeText range_text(Range bytes) {
+    double largest = fmax(fabs(bytes.low), fabs(bytes.high));
+    bool is_small = largest < (double)GIB;
+    double unit = (double)(is_small ? MIB : GIB);
+    int decimals = is_small ? 0 : 2;
+
+    char low[12];
+    char high[12];
+    snprintf(low, sizeof low, "%.*f", decimals, bytes.low / unit);
+    snprintf(high, sizeof high, "%.*f", decimals, bytes.high / unit);
+
+    SizeText out;
+    const char *name = is_small ? "MiB" : "GiB";
+    if (strcmp(low, high) == 0)
+        snprintf(out.text, sizeof out.text, "%s %s", low, name);
+    else
+        snprintf(out.text, sizeof out.text, "%s to %s %s", low, high, name);
+    return out;
+}
