@@ -2,8 +2,8 @@
 
 #include "cli/planned.h"
 
-static bool load_and_work(const Planned *planned, const Options *options, LoadedWork *work,
-                          void *context, Error *err) {
+static bool load_and_work(Planned *planned, const Options *options, LoadedWork *work, void *context,
+                          Error *err) {
     const Plan *plan = &planned->plan;
     if (plan->models[0].whole.shape->embeds)
         return fail(err, "%s gives embeddings and no text; use snug serve and /v1/embeddings",
@@ -11,9 +11,8 @@ static bool load_and_work(const Planned *planned, const Options *options, Loaded
     if (!plan->fits) return planned_show(planned, options, stderr, err);
 
     Instance instance;
-    InstanceOptions loading = {{{planned->names[0], options->own[0].chat_template}},
-                               {.report = log_progress}};
-    if (!instance_open(&instance, plan, &loading, err)) return false;
+    if (!planned_load(planned, options, (Progress){.report = log_progress}, &instance, err))
+        return false;
 
     bool done = work(context, &instance, plan, err);
     instance_close(&instance);

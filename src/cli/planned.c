@@ -4,6 +4,9 @@
 
 #include "cli/launch_line.h"
 
+/* Memory can go to another process between each plan and its reservation. */
+#define LOAD_ATTEMPTS_MAX 4
+
 #define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
 
 static bool check_flags_run(const Options *options, Error *err) {
@@ -56,26 +59,29 @@ static bool open_subjects(Planned *planned, const Options *options, bool will_ru
     return true;
 }
 
-bool planned_open(Planned *planned, const Options *options, Error *err) {
-    bool will_run = options->command->id != COMMAND_PLAN;
-    *planned = (Planned){0};
-    Supply supply = supply_query("");
-    PlanFlags given = options->plan;
-
-    if ((will_run && !check_flags_run(options, err)) || !check_flags_agree(options, err) ||
-        !name_models(planned, options, err) || !launch_line_adapt(&given, &supply, err) ||
-        !open_subjects(planned, options, will_run, err) ||
-        !plan_make(&planned->plan, planned->subjects, planned->subject_count, &given,
+static bool make_plan(Planned *planned, PlanFlags given, Error *err) {
+    if (!plan_make(&planned->plan, planned->subjects, planned->subject_count, &given,
                    supply_query(""), err))
         return false;
 
-    char *storage = malloc(PLAN_JSON_BYTES);
+    char *storage = planned->json.data ? planned->json.data : malloc(PLAN_JSON_BYTES);
     CHECK(storage);
     planned->json = buffer_over(storage, PLAN_JSON_BYTES);
     plan_write_json(&planned->plan, planned->names, &planned->json);
 
     return !planned->json.overflowed ||
            usage_error(err, "a model's name is too long; shorten it, or --served-model-name");
+}
+
+bool planned_open(Planned *planned, const Options *options, Error *err) {
+    bool will_run = options->command->id != COMMAND_PLAN;
+    *planned = (Planned){0};
+    Supply supply = supply_query("");
+    PlanFlags given = options->plan;
+
+    return (!will_run || check_flags_run(options, err)) && check_flags_agree(options, err) &&
+           name_models(planned, options, err) && launch_line_adapt(&given, &supply, err) &&
+           open_subjects(planned, options, will_run, err) && make_plan(planned, given, err);
 }
 
 bool planned_show(const Planned *planned, const Options *options, FILE *table, Error *err) {
@@ -88,6 +94,23 @@ bool planned_show(const Planned *planned, const Options *options, FILE *table, E
 
     if (!planned->plan.fits) *err = (Error){.kind = ERROR_DOES_NOT_FIT};
     return planned->plan.fits;
+}
+
+bool planned_load(Planned *planned, const Options *options, Progress progress, Instance *instance,
+                  Error *err) {
+    InstanceOptions loading = {.progress = progress};
+    for (uint32_t i = 0; i < options->model_count; i++)
+        loading.models[i] = (LoadOptions){planned->names[i], options->own[i].chat_template};
+
+    for (uint32_t attempt = 1; !instance_open(instance, &planned->plan, &loading, err); attempt++) {
+        if (err->kind != ERROR_DOES_NOT_FIT || attempt == LOAD_ATTEMPTS_MAX) return false;
+
+        log_warning("%s; planning again", err->message);
+        if (!make_plan(planned, planned->plan.flags, err) ||
+            !planned_show(planned, options, stderr, err))
+            return false;
+    }
+    return true;
 }
 
 void planned_close(Planned *planned) {

@@ -4,6 +4,7 @@
 
 #include "cli/options.h"
 #include "cli/plan_view.h"
+#include "plan/instance.h"
 
 typedef struct Planned {
     Subject *subjects;
@@ -20,6 +21,11 @@ bool planned_open(Planned *planned, const Options *options, Error *err);
 /* Prints the plan: with --json to standard output, and otherwise to `table`. Then refuses, with no
  * further message, one that does not fit. */
 bool planned_show(const Planned *planned, const Options *options, FILE *table, Error *err);
+
+/* Carries out a plan that fits. If its memory has gone meanwhile, plans for what is left, and shows
+ * that. */
+bool planned_load(Planned *planned, const Options *options, Progress progress, Instance *instance,
+                  Error *err);
 
 void planned_close(Planned *planned);
 

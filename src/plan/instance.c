@@ -1,6 +1,7 @@
 #include "plan/instance.h"
 
 #include "base/os.h"
+#include "plan/memory_lock.h"
 
 static bool check_loadable(const PlannedModel *model, const LoadOptions *options, Error *err) {
     if (!subject_has_headers(model->subject))
@@ -16,18 +17,25 @@ static bool check_loadable(const PlannedModel *model, const LoadOptions *options
 }
 
 /* A download can take an hour, and touching memory that has gone meanwhile is fatal. */
-static bool reserve(Instance *instance, const Demand *demand, Error *err) {
+static bool reserve_if_free(Instance *instance, const Demand *demand, Error *err) {
     os_heap_trim();
     Supply supply = supply_query("");
 
     if (demand->total > supply_bytes(&supply))
         return fail_as(err, ERROR_DOES_NOT_FIT,
-                       "the plan needs %s, and %s has fallen to %s since it was made; start snug "
-                       "again to plan for that",
+                       "the plan needs %s, and %s has fallen to %s since it was made",
                        size_text(demand->total).text, limit_phrase(supply.tightest),
                        size_text(supply_bytes(&supply)).text);
 
     return arena_reserve(&instance->memory, demand->total - demand->bytes[PART_RUNTIME], err);
+}
+
+static bool reserve(Instance *instance, const Demand *demand, Error *err) {
+    MemoryLock lock = memory_lock_take();
+    bool is_reserved = reserve_if_free(instance, demand, err);
+
+    memory_lock_release(lock);
+    return is_reserved;
 }
 
 static void take_shared(Arena *memory, const Footprint *footprints, uint32_t count,

@@ -55,19 +55,14 @@ static bool serve_until_signal(Server *server, Engine *engine, const Service *se
     return true;
 }
 
-static bool load_and_serve(const Planned *planned, const Options *options, double started,
-                           Error *err) {
+static bool load_and_serve(Planned *planned, const Options *options, double started, Error *err) {
     ServerOptions listening = {options->host, (uint16_t)options->port, options->api_key};
     Server *server = server_start(&listening, err);
     if (!server) return false;
     log_info("listening on %s", server_url(server));
 
     Instance instance;
-    InstanceOptions loading = {.progress = {report_progress, server}};
-    for (uint32_t i = 0; i < options->model_count; i++)
-        loading.models[i] = (LoadOptions){planned->names[i], options->own[i].chat_template};
-
-    if (!instance_open(&instance, &planned->plan, &loading, err)) {
+    if (!planned_load(planned, options, (Progress){report_progress, server}, &instance, err)) {
         server_stop(server);
         return false;
     }
