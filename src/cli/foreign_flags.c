@@ -79,7 +79,7 @@ static const ForeignFlag foreign_flags[] = {
     {"generation-config override-generation-config", TAKES_ONE,
      "the defaults are those of the model's generation_config.json", "auto"},
     {"speculative-config speculative-model speculative-algorithm speculative-draft-model-path",
-     TAKES_ONE, "snug runs no draft model", REFUSED},
+     TAKES_ONE, "snug runs no draft model; for n-grams, use --speculative ngram", REFUSED},
     {"enable-lora", TAKES_NOTHING, "merge the adapter into the weights first", REFUSED},
     {"lora-modules lora-paths", TAKES_ONE, "merge the adapter into the weights first", REFUSED},
 };

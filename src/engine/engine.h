@@ -17,6 +17,7 @@ typedef struct EngineSizes {
     uint32_t borrowed_tokens; /* The most that it may take of other models' pools. Whole pages. */
 
     bool forgets_prefixes; /* No request starts from the pages of another. */
+    bool speculates;       /* See draft.h. Not for a model with recurrent states. */
 } EngineSizes;
 
 static inline uint32_t engine_kv_tokens_max(EngineSizes sizes) {
@@ -63,6 +64,8 @@ typedef struct EngineStats {
     uint64_t prompt_tokens;
     uint64_t cached_tokens;
     uint64_t generated_tokens;
+    uint64_t drafted_tokens;
+    uint64_t accepted_tokens; /* Of those drafted. */
 } EngineStats;
 
 /* From any thread, as of the last step. */

@@ -29,7 +29,9 @@ Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states) {
     size_t table_length = pages_for(sizes.max_model_len);
     CHECK(sizes.kv_tokens / KV_PAGE_TOKENS >= table_length);
 
-    Scheduler scheduler = {.sizes = sizes, .cache.forgets_prefixes = sizes.forgets_prefixes};
+    Scheduler scheduler = {
+        .sizes = sizes,
+        .cache = {.has_states = has_states, .forgets_prefixes = sizes.forgets_prefixes}};
     Scheduler *kept = arena_take(arena, 1, sizeof *kept);
     scheduler.cache.pool =
         kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS,
@@ -158,7 +160,7 @@ static Sequence *admit(Scheduler *scheduler) {
 static void add_sample(Scheduler *scheduler, const Request *request, uint32_t row,
                        uint32_t position) {
     const RequestSpec *spec = &request->spec;
-    bool draws = position == request->length && spec->max_tokens > 0;
+    bool draws = position >= request->length && spec->max_tokens > 0;
     bool scores = position < spec->prompt.count && position >= request->next_scored;
     bool embeds = position == request->length && spec->embedding_dims > 0;
     if (!draws && !scores && !embeds) return;
@@ -200,8 +202,19 @@ static uint32_t add_span(Scheduler *scheduler, Sequence *sequence, uint32_t rows
     return row_count;
 }
 
+/* An even share of the rows that drafts may fill. */
+static uint32_t drafts_for_each(const Scheduler *scheduler) {
+    if (!scheduler->sizes.speculates) return 0;
+
+    uint32_t rows = min_u32(DRAFT_STEP_ROWS, scheduler->sizes.max_num_batched_tokens);
+    uint32_t claimants = scheduler->running_count + (scheduler->waiting.count > 0);
+    return max_u32(rows / max_u32(claimants, 1), 1) - 1;
+}
+
 /* Only newer requests are paused, and those are not in the step yet. */
 static void add_streams(Scheduler *scheduler) {
+    uint32_t drafts = drafts_for_each(scheduler);
+
     for (uint32_t i = 0; i < scheduler->running_count; i++) {
         Sequence *sequence = &scheduler->running[i];
         if (scheduler->step.batch.row_count == scheduler->sizes.max_num_batched_tokens) return;
@@ -214,7 +227,9 @@ static void add_streams(Scheduler *scheduler) {
 
             sequence->pages[sequence->page_count++] = kv_pool_take(scheduler->cache.pool);
         }
-        add_span(scheduler, sequence, 1);
+
+        if (drafts > 0) sequence_draft(sequence, &scheduler->cache, drafts);
+        add_span(scheduler, sequence, 1 + sequence->drafted);
     }
 }
 
@@ -260,12 +275,33 @@ const Step *scheduler_build(Scheduler *scheduler, uint32_t chunk_rows, bool othe
 
 /* Taking its results. */
 
+/* False from the first wrong guess of a draft on, and once the answer has ended. */
+static bool follows_real_tokens(const Scheduler *scheduler, const Request *request,
+                                const Sample *sample) {
+    return sample->position <= request->length &&
+           scheduler->tokens[sample->row] == request->tokens[sample->position - 1] &&
+           request_progress(request).finish == FINISH_NONE;
+}
+
+static void advance_span(Scheduler *scheduler, Sequence *sequence, uint32_t rows) {
+    uint32_t drafted = sequence->drafted;
+    uint32_t accepted = sequence_settle_draft(sequence);
+
+    scheduler->totals.drafted_tokens += drafted;
+    scheduler->totals.accepted_tokens += accepted;
+    sequence_advance(sequence, &scheduler->cache, rows - drafted + accepted);
+
+    if (sequence->request->spec.max_tokens == 0 && sequence_tokens_left(sequence) == 0)
+        request_finish(sequence->request, FINISH_LENGTH);
+}
+
 void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending) {
     const Step *step = &scheduler->step;
 
     for (uint32_t i = 0; i < step->sample_count; i++) {
         const Sample *sample = &step->samples[i];
         Request *request = scheduler->span_sequences[scheduler->row_spans[sample->row]]->request;
+        if (!follows_real_tokens(scheduler, request, sample)) continue;
 
         request_accept(request, sample, &results[i], ending);
         if (!sample->sampling) continue;
@@ -274,13 +310,8 @@ void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const En
         if (request_progress(request).finish == FINISH_NONE) notify(request, false);
     }
 
-    for (uint32_t i = 0; i < step->batch.span_count; i++) {
-        Sequence *sequence = scheduler->span_sequences[i];
-        sequence_advance(sequence, &scheduler->cache, scheduler->spans[i].row_count);
-
-        if (sequence->request->spec.max_tokens == 0 && sequence_tokens_left(sequence) == 0)
-            request_finish(sequence->request, FINISH_LENGTH);
-    }
+    for (uint32_t i = 0; i < step->batch.span_count; i++)
+        advance_span(scheduler, scheduler->span_sequences[i], scheduler->spans[i].row_count);
 
     scheduler->totals.steps++;
     release_finished(scheduler);

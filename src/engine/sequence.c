@@ -48,7 +48,10 @@ static uint32_t fall_back_to_snapshot(Sequence *sequence, const Cache *cache) {
 
 bool sequence_start(Sequence *sequence, const Cache *cache, Request *request, uint32_t spare_pages,
                     uint32_t *restore) {
-    *sequence = (Sequence){.request = request, .pages = sequence->pages, .slot = sequence->slot};
+    *sequence = (Sequence){.request = request,
+                           .pages = sequence->pages,
+                           .slot = sequence->slot,
+                           .drafter = DRAFTER_AT_START};
 
     if (!cache->forgets_prefixes) reuse_pages(sequence, cache);
     *restore = cache->snapshots ? fall_back_to_snapshot(sequence, cache) : NO_SNAPSHOT;
@@ -83,7 +86,7 @@ static uint32_t next_snapshot_position(const Sequence *sequence) {
 }
 
 uint32_t sequence_next_rows(Sequence *sequence, const Cache *cache, uint32_t rows_max) {
-    uint32_t rows = min_u32(sequence_tokens_left(sequence), rows_max);
+    uint32_t rows = min_u32(sequence_tokens_left(sequence) + sequence->drafted, rows_max);
     uint32_t position = next_snapshot_position(sequence);
 
     sequence->saving = NO_SNAPSHOT;
@@ -92,6 +95,35 @@ uint32_t sequence_next_rows(Sequence *sequence, const Cache *cache, uint32_t row
     uint64_t outdated = is_past_prompt(sequence, position) ? sequence->answer_prefix : 0;
     sequence->saving = snapshots_claim(cache->snapshots, outdated);
     return position - sequence->computed;
+}
+
+static uint32_t draft_room(const Sequence *sequence, const Cache *cache) {
+    const Request *request = sequence->request;
+    uint32_t tokens_left = request->spec.prompt.count + request->spec.max_tokens - request->length;
+    if (tokens_left == 0) return 0;
+
+    /* A window's next page overwrites its oldest, and a snapshot is due at this one's end. */
+    uint32_t in_page = (uint32_t)sub_sat(KV_PAGE_TOKENS - 2, sequence->computed % KV_PAGE_TOKENS);
+    return cache->has_states ? min_u32(tokens_left - 1, in_page) : tokens_left - 1;
+}
+
+void sequence_draft(Sequence *sequence, const Cache *cache, uint32_t count_max) {
+    Request *request = sequence->request;
+    uint32_t count = draft_write(&sequence->drafter, request->tokens, request->length,
+                                 min_u32(count_max, draft_room(sequence, cache)));
+
+    if (pages_for(request->length + count) > sequence->page_count && kv_pool_secure(cache->pool, 1))
+        sequence->pages[sequence->page_count++] = kv_pool_take(cache->pool);
+    sequence->drafted = min_u32(count, sequence->page_count * KV_PAGE_TOKENS - request->length);
+}
+
+uint32_t sequence_settle_draft(Sequence *sequence) {
+    /* The token that ran, the right guesses, and one that the sampler drew after them. */
+    uint32_t accepted = sequence->drafted > 0 ? sequence_tokens_left(sequence) - 2 : 0;
+
+    draft_record(&sequence->drafter, sequence->drafted, accepted);
+    sequence->drafted = 0;
+    return accepted;
 }
 
 void sequence_advance(Sequence *sequence, const Cache *cache, uint32_t rows) {

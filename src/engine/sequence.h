@@ -7,6 +7,7 @@
 #ifndef SNUG_ENGINE_SEQUENCE_H
 #define SNUG_ENGINE_SEQUENCE_H
 
+#include "engine/draft.h"
 #include "engine/kv_pool.h"
 #include "engine/request_state.h"
 #include "engine/snapshots.h"
@@ -14,6 +15,7 @@
 typedef struct Cache {
     KvPool *pool;
     Snapshots *snapshots; /* NULL for a model that has only pages. */
+    bool has_states;
     bool forgets_prefixes;
 } Cache;
 
@@ -27,6 +29,9 @@ typedef struct Sequence {
     uint32_t parting;       /* Where its cached pages ended, if no snapshot was there. */
     uint32_t saving;        /* The snapshot that the step in flight writes. */
     uint64_t answer_prefix; /* Of its latest snapshot past the prompt, which the next replaces. */
+
+    Drafter drafter;
+    uint32_t drafted; /* Guesses after the request's tokens, in the step in flight. */
 } Sequence;
 
 static inline uint32_t pages_for(uint32_t tokens) {
@@ -46,6 +51,13 @@ void sequence_release(Sequence *sequence, const Cache *cache);
 
 /* How many of `rows_max` rows to run next. If they end at a snapshot, `saving` is set. */
 uint32_t sequence_next_rows(Sequence *sequence, const Cache *cache, uint32_t rows_max);
+
+/* For a sequence with one token left to run: drafts up to `count_max` more, and finds them pages.
+ */
+void sequence_draft(Sequence *sequence, const Cache *cache, uint32_t count_max);
+
+/* Once its samples are taken: how many of the guesses were right. The draft ends. */
+uint32_t sequence_settle_draft(Sequence *sequence);
 
 /* Once those rows have run. */
 void sequence_advance(Sequence *sequence, const Cache *cache, uint32_t rows);

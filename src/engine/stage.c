@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/log.h"
+#include "engine/draft.h"
 
 /* Logits are computed this many rows at a time, so scratch never holds vocabulary × chunk.
  * Each round reads the head again, which a few rows would not repay. */
@@ -59,7 +60,8 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
     };
     if (memory.weights && !weights_layout(stage, spec, memory, err)) return false;
 
-    uint32_t logit_rows = min_u32(max_u32(sizes.max_num_seqs, LOGIT_ROWS_MIN), LOGIT_ROWS_MAX);
+    uint32_t logit_rows_min = sizes.speculates ? DRAFT_STEP_ROWS : LOGIT_ROWS_MIN;
+    uint32_t logit_rows = min_u32(max_u32(sizes.max_num_seqs, logit_rows_min), LOGIT_ROWS_MAX);
     ModelLayout layout = {
         .model = &stage->model,
         .kv_cache = memory.kv_cache,

@@ -30,6 +30,7 @@ ModelFlags flags_of_model(const PlanFlags *flags, uint32_t model) {
         if (size_of(each->sizes, size)) *size_in(&result.sizes, size) = size_of(each->sizes, size);
 
     result.sizes.forgets_prefixes |= each->sizes.forgets_prefixes;
+    result.sizes.speculates |= each->sizes.speculates;
     result.cache_is_fp8 |= each->cache_is_fp8;
     if (each->quantization) result.quantization = each->quantization;
     return result;
@@ -113,6 +114,7 @@ void flags_write(const PlanFlags *flags, WordSink sink) {
     write_number(sink, "--threads", flags->threads, "");
     write_word(sink, "--kv-cache-dtype", each->cache_is_fp8 ? "fp8" : NULL);
     write_word(sink, "--quantization", each->quantization);
+    write_word(sink, "--speculative", each->sizes.speculates ? "ngram" : NULL);
     if (each->sizes.forgets_prefixes) sink.take(sink.context, "--no-enable-prefix-caching");
     write_number(sink, "--tp", flags->tensor_parallel, "");
     write_number(sink, "--pp", flags->pipeline_parallel, "");

@@ -21,6 +21,17 @@ static bool check_sizes(EngineSizes given, const Subject *subject, Error *err) {
     return true;
 }
 
+static bool check_speculation(EngineSizes given, const Subject *subject, Error *err) {
+    for (uint32_t i = 0; given.speculates && i < subject->shape.layer_count; i++)
+        if (subject->shape.layers[i].mixer == &delta_net_block)
+            return fail_as(
+                err, ERROR_USAGE,
+                "--speculative cannot be used with %s: its linear-attention layers keep a "
+                "fixed state, which a wrong guess would spoil; leave it out for this model",
+                subject->name);
+    return true;
+}
+
 /* A config alone says what its family would store. */
 static bool describe_model(PlannedModel *planned, const Problem *problem, uint32_t model,
                            Error *err) {
@@ -28,7 +39,8 @@ static bool describe_model(PlannedModel *planned, const Problem *problem, uint32
     *planned = (PlannedModel){.subject = subject,
                               .checkpoint_bytes = checkpoint_bytes(subject->checkpoint)};
 
-    if (!check_sizes(problem_flags(problem, model).sizes, subject, err)) return false;
+    EngineSizes given = problem_flags(problem, model).sizes;
+    if (!check_sizes(given, subject, err) || !check_speculation(given, subject, err)) return false;
     if (subject_has_headers(subject)) return true;
 
     StageSpec whole = problem_whole(problem, model);

@@ -21,17 +21,21 @@ typedef struct World {
     EngineSizes sizes;
     Scheduler *scheduler;
     uint64_t cache[PAGES_MAX][KV_PAGE_TOKENS];
+    PageBlocks blocks;
+    Tensor store; /* In place of `cache`, in a shared pool. */
     bool has_states;
     uint64_t states[SLOTS_MAX];
     Client clients[REQUESTS_MAX];
     uint32_t client_count;
 } World;
 
-static World world;
+/* One for each model. The functions below work on the current one. */
+static World worlds[3];
+static World *world = worlds;
 
 static void world_open(EngineSizes sizes, bool has_states) {
-    world = (World){.arena = test_arena(2 * MIB), .sizes = sizes, .has_states = has_states};
-    world.scheduler = scheduler_layout(&world.arena, sizes, has_states);
+    *world = (World){.arena = test_arena(2 * MIB), .sizes = sizes, .has_states = has_states};
+    world->scheduler = scheduler_layout(&world->arena, sizes, has_states);
 }
 
 static void note_release(void *context, bool released) {
@@ -41,16 +45,24 @@ static void note_release(void *context, bool released) {
 }
 
 static Request *submit(RequestSpec spec) {
-    Client *client = &world.clients[world.client_count++];
-    client->request = request_layout(&world.arena, &spec);
+    Client *client = &world->clients[world->client_count++];
+    client->request = request_layout(&world->arena, &spec);
     client->request->listener = (Listener){note_release, client};
 
-    scheduler_add(world.scheduler, client->request);
+    scheduler_add(world->scheduler, client->request);
     return client->request;
 }
 
 static uint64_t *cache_slot(const Span *span, uint32_t position) {
-    return &world.cache[span->pages[position / KV_PAGE_TOKENS]][position % KV_PAGE_TOKENS];
+    uint32_t page = span->pages[position / KV_PAGE_TOKENS];
+    uint64_t *slots =
+        world->store.blocks ? (uint64_t *)store_row(&world->store, page) : world->cache[page];
+    return &slots[position % KV_PAGE_TOKENS];
+}
+
+/* Mostly 0, so that drafts are often right. */
+static uint32_t next_token(uint64_t hash) {
+    return hash % 16 < VOCAB ? hash % 16 : 0;
 }
 
 static uint64_t context_hash(const Batch *batch, uint32_t row) {
@@ -61,7 +73,8 @@ static uint64_t context_hash(const Batch *batch, uint32_t row) {
 }
 
 static void copy_states(const SlotCopy *copies, uint32_t count) {
-    for (uint32_t i = 0; i < count; i++) world.states[copies[i].to] = world.states[copies[i].from];
+    for (uint32_t i = 0; i < count; i++)
+        world->states[copies[i].to] = world->states[copies[i].from];
 }
 
 /* A fixed state is the same hash, carried forward and never recomputed. */
@@ -70,7 +83,7 @@ static void run_states(const Step *step) {
     copy_states(step->restores, step->restore_count);
 
     for (uint32_t row = 0; row < batch->row_count; row++) {
-        uint64_t *state = &world.states[batch->spans[batch->row_spans[row]].slot];
+        uint64_t *state = &world->states[batch->spans[batch->row_spans[row]].slot];
         *state = hash_mix((batch_position(batch, row) > 0 ? *state : 0) + batch->tokens[row]);
         assert_int_equal(*state, context_hash(batch, row));
     }
@@ -79,28 +92,27 @@ static void run_states(const Step *step) {
 
 /* Returns the step that it ran. */
 static const Step *run_step(uint32_t prefill_beside_streams) {
-    scheduler_drop_cancelled(world.scheduler, false);
-    const Step *step = scheduler_build(world.scheduler, prefill_beside_streams, false);
+    scheduler_drop_cancelled(world->scheduler, false);
+    const Step *step = scheduler_build(world->scheduler, prefill_beside_streams, false);
     if (!step) return NULL;
 
     const Batch *batch = &step->batch;
-    assert_in_range(batch->row_count, 1, world.sizes.max_num_batched_tokens);
-    assert_in_range(batch->span_count, 1, world.sizes.max_num_seqs);
+    assert_in_range(batch->row_count, 1, world->sizes.max_num_batched_tokens);
+    assert_in_range(batch->span_count, 1, world->sizes.max_num_seqs);
 
     for (uint32_t row = 0; row < batch->row_count; row++)
         *cache_slot(&batch->spans[batch->row_spans[row]], batch_position(batch, row)) =
             batch->tokens[row];
 
-    if (world.has_states) run_states(step);
+    if (world->has_states) run_states(step);
 
     SampleResult results[ROWS_MAX];
     for (uint32_t i = 0; i < step->sample_count; i++) {
         uint64_t hash = context_hash(batch, step->samples[i].row);
-        results[i] =
-            (SampleResult){.token = (uint32_t)(hash % VOCAB), .logprob = (float)(hash >> 44)};
+        results[i] = (SampleResult){.token = next_token(hash), .logprob = (float)(hash >> 44)};
     }
 
-    scheduler_apply(world.scheduler, results, &(Ending){0});
+    scheduler_apply(world->scheduler, results, &(Ending){0});
     return step;
 }
 
@@ -116,7 +128,7 @@ static void check_answer(const Client *client) {
     for (uint32_t position = 1; position < spec->prompt.count + spec->max_tokens; position++) {
         hash = hash_mix(hash + request_token(client->request, position - 1));
         bool is_output = position >= spec->prompt.count;
-        if (is_output) assert_int_equal(request_token(client->request, position), hash % VOCAB);
+        if (is_output) assert_int_equal(request_token(client->request, position), next_token(hash));
 
         Logprobs logprobs = {0};
         bool scored = request_logprobs(client->request, position, &logprobs);
@@ -125,12 +137,16 @@ static void check_answer(const Client *client) {
     }
 }
 
-static void world_close(void) {
+static void world_finish(void) {
     for (uint32_t steps = 0; run_step(ROWS_MAX); steps++) assert_true(steps < 100000);
 
-    for (uint32_t i = 0; i < world.client_count; i++) check_answer(&world.clients[i]);
-    assert_int_equal(scheduler_stats(world.scheduler).kv_tokens_used, 0);
-    arena_release(&world.arena);
+    for (uint32_t i = 0; i < world->client_count; i++) check_answer(&world->clients[i]);
+    assert_int_equal(scheduler_stats(world->scheduler).kv_tokens_used, 0);
+}
+
+static void world_close(void) {
+    world_finish();
+    arena_release(&world->arena);
 }
 
 /* Mostly zeros, so that prompts share prefixes, and equal pages follow unequal ones. */
@@ -158,25 +174,30 @@ TEST(any_mix_of_requests_finishes_with_the_right_tokens) {
                 .kv_tokens = (7 + random_below(&seed, 10)) * KV_PAGE_TOKENS,
                 .max_num_seqs = 1 + random_below(&seed, 12),
                 .max_num_batched_tokens = 1 + random_below(&seed, ROWS_MAX),
+                .speculates = round % 4 == 2,
+                .forgets_prefixes = round % 7 == 6,
             },
             round % 2);
 
-        while (world.client_count < REQUESTS_MAX) {
+        while (world->client_count < REQUESTS_MAX) {
             submit_random(&seed);
-            Request *victim = world.clients[random_below(&seed, world.client_count)].request;
+            Request *victim = world->clients[random_below(&seed, world->client_count)].request;
             if (random_below(&seed, 3) == 0) engine_cancel(NULL, victim);
 
             for (uint32_t steps = random_below(&seed, 30); steps > 0; steps--)
                 run_step(1 + random_below(&seed, ROWS_MAX));
         }
 
-        totals.pauses += scheduler_stats(world.scheduler).pauses;
-        totals.cached_tokens += scheduler_stats(world.scheduler).cached_tokens;
+        totals.pauses += scheduler_stats(world->scheduler).pauses;
+        totals.cached_tokens += scheduler_stats(world->scheduler).cached_tokens;
+        totals.drafted_tokens += scheduler_stats(world->scheduler).drafted_tokens;
+        totals.accepted_tokens += scheduler_stats(world->scheduler).accepted_tokens;
         world_close();
     }
 
     assert_true(totals.pauses > 100);
     assert_true(totals.cached_tokens > 10000);
+    assert_in_range(totals.accepted_tokens, 1000, totals.drafted_tokens - 1000);
 }
 
 static const uint32_t zeros[CONTEXT];
@@ -217,7 +238,7 @@ TEST(cancelling_frees_the_pages_before_the_next_step) {
     world_open(roomy, false);
     Request *request = submit(plain(150, 50));
     run_step(ROWS_MAX);
-    assert_int_equal(scheduler_stats(world.scheduler).kv_tokens_used, 160);
+    assert_int_equal(scheduler_stats(world->scheduler).kv_tokens_used, 160);
 
     engine_cancel(NULL, request);
     assert_null(run_step(ROWS_MAX));
@@ -239,7 +260,7 @@ TEST(snapshots_serve_a_repeat_a_next_turn_and_a_shared_start) {
     assert_int_equal(cached_tokens_of(prompt, 70, 100), 0);
     assert_int_equal(cached_tokens_of(prompt, 70, 1), 64);
 
-    for (uint32_t i = 0; i < 170; i++) prompt[i] = request_token(world.clients[0].request, i);
+    for (uint32_t i = 0; i < 170; i++) prompt[i] = request_token(world->clients[0].request, i);
     assert_int_equal(cached_tokens_of(prompt, 190, 1), 160);
 
     /* The first to part at a new place finds no snapshot there, and leaves one. */
@@ -250,12 +271,86 @@ TEST(snapshots_serve_a_repeat_a_next_turn_and_a_shared_start) {
     world_close();
 }
 
+#define BLOCK_BYTES (KV_PAGE_TOKENS * sizeof(uint64_t))
+
+/* The pages of model i are i + 1 blocks. Each model owns one context, and may borrow much more. */
+static void open_sharing_worlds(void) {
+    EngineSizes sizes = {.max_model_len = CONTEXT,
+                         .kv_tokens = 7 * KV_PAGE_TOKENS,
+                         .borrowed_tokens = 35 * KV_PAGE_TOKENS,
+                         .max_num_seqs = 8,
+                         .max_num_batched_tokens = ROWS_MAX};
+
+    for (world = worlds; world < worlds + COUNT(worlds); world++) {
+        sizes.speculates = world == worlds;
+        world_open(sizes, world == &worlds[1]);
+
+        PageBlocks *blocks = &world->blocks;
+        *blocks = (PageBlocks){.block_bytes = BLOCK_BYTES, .page_count_max = 42};
+        while (blocks->lane_count <= world - worlds)
+            world->store = page_blocks_take_store(blocks, &world->arena, BLOCK_BYTES);
+        page_blocks_take_memory(blocks, &world->arena, 7);
+
+        KvPool *pool = scheduler_pool(world->scheduler);
+        kv_pool_add_blocks(pool, blocks);
+        if (world > worlds) kv_pool_join(pool, scheduler_pool(worlds[0].scheduler));
+    }
+}
+
+static void close_sharing_worlds(void) {
+    for (world = worlds; world < worlds + COUNT(worlds); world++) world_finish();
+    for (world = worlds; world < worlds + COUNT(worlds); world++) arena_release(&world->arena);
+    world = worlds;
+}
+
+TEST(models_that_share_a_pool_finish_with_the_right_tokens) {
+    uint64_t seed = 1;
+    open_sharing_worlds();
+
+    for (uint32_t i = 0; i < 2 * REQUESTS_MAX; i++) {
+        world = &worlds[random_below(&seed, COUNT(worlds))];
+        submit_random(&seed);
+
+        for (uint32_t steps = random_below(&seed, 60); steps > 0; steps--) {
+            world = &worlds[random_below(&seed, COUNT(worlds))];
+            bool is_busy = scheduler_stats(world->scheduler).running +
+                               scheduler_stats(world->scheduler).waiting >
+                           0;
+            assert_int_equal(run_step(ROWS_MAX) != NULL, is_busy);
+        }
+    }
+    close_sharing_worlds();
+}
+
+TEST(a_busy_model_borrows_pages_and_gives_them_back_at_once) {
+    open_sharing_worlds();
+    Scheduler *borrower = worlds[1].scheduler;
+
+    world = &worlds[1];
+    for (uint32_t i = 1; i <= 4; i++) {
+        uint32_t prompt[130] = {i};
+        submit(
+            (RequestSpec){.prompt = {prompt, COUNT(prompt)}, .max_tokens = 60, .logprobs = true});
+    }
+    for (uint32_t steps = 0; steps < 20; steps++) run_step(ROWS_MAX);
+    assert_int_equal(scheduler_stats(borrower).kv_tokens_used, 3 * 160);
+    assert_int_equal(scheduler_stats(borrower).pauses, 0);
+
+    world = &worlds[2];
+    submit(plain(199, 1));
+    assert_non_null(run_step(ROWS_MAX));
+    assert_int_equal(scheduler_stats(borrower).pauses, 1);
+    close_sharing_worlds();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_mix_of_requests_finishes_with_the_right_tokens),
         cmocka_unit_test(a_stream_moves_in_every_step_of_a_long_prompt),
         cmocka_unit_test(prompts_that_arrive_together_share_their_prefix),
         cmocka_unit_test(snapshots_serve_a_repeat_a_next_turn_and_a_shared_start),
+        cmocka_unit_test(models_that_share_a_pool_finish_with_the_right_tokens),
+        cmocka_unit_test(a_busy_model_borrows_pages_and_gives_them_back_at_once),
         cmocka_unit_test(cancelling_frees_the_pages_before_the_next_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
