@@ -1,0 +1,42 @@
+/* token_index.h: a vocabulary, arranged so that a mask takes little work. */
+#ifndef SNUG_TEXT_GRAMMAR_TOKEN_INDEX_H
+#define SNUG_TEXT_GRAMMAR_TOKEN_INDEX_H
+
+#include "text/tokenizer.h"
+
+#define PLAIN_BYTES_MAX 32
+
+typedef enum TokenGroup {
+    GROUP_PLAIN, /* Short, and of whole characters that a JSON string holds as they are. */
+    GROUP_OTHER,
+    GROUP_SPECIAL,
+    GROUP_COUNT,
+} TokenGroup;
+
+/* A group is sorted by bytes, so it is a trie without the nodes. */
+typedef struct IndexEntry {
+    uint32_t token;
+    uint32_t skip;   /* The next entry with a lower `shared`. */
+    uint16_t shared; /* Bytes in common with the entry before. */
+    uint8_t branch;  /* The byte after those. */
+    uint8_t bytes_left; /* From that one on, up to UINT8_MAX. */
+} IndexEntry;
+
+typedef struct TokenIndex {
+    const Tokenizer *tokenizer; /* NULL until it is built. */
+    uint32_t vocab_size;
+    uint32_t mask_words;
+
+    IndexEntry *entries;
+    uint32_t group_starts[GROUP_COUNT + 1];
+    uint32_t longest; /* In bytes. */
+    uint64_t *plain_masks;
+} TokenIndex;
+
+TokenIndex token_index_layout(Arena *arena, uint32_t vocab_size);
+void token_index_build(TokenIndex *index, const Tokenizer *tokenizer);
+
+/* The plain tokens of up to so many characters. */
+const uint64_t *token_index_plain(const TokenIndex *index, uint32_t characters);
+
+#endif
