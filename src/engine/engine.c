@@ -35,6 +35,7 @@ struct Engine {
 
 Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
     Scheduler *scheduler = scheduler_layout(arena, sizes, stage->model.has_states);
+    Masker *masker = masker_layout(arena, stage->model.shape->vocab_size, sizes.max_num_seqs);
     Engine *engine = arena_take(arena, 1, sizeof *engine);
     Rota *rota = arena_take(arena, 1, sizeof *rota);
     if (arena_is_measuring(arena)) return NULL;
@@ -43,6 +44,7 @@ Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
     *rota = (Rota){
         .first = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
     *engine = (Engine){.scheduler = scheduler, .stage = stage, .pace = PACE_AT_START, .rota = rota};
+    engine->ending.masker = masker;
     return engine;
 }
 
@@ -59,7 +61,8 @@ uint32_t engine_embedding_dims(const Engine *engine) {
 }
 
 void engine_set_ending(Engine *engine, const Tokenizer *tokenizer, Tokens eos) {
-    engine->ending = (Ending){tokenizer, eos};
+    engine->ending.tokenizer = tokenizer;
+    engine->ending.eos = eos;
 }
 
 void engine_submit(Engine *engine, Request *request, Listener listener) {

@@ -51,7 +51,13 @@ Request *request_layout(Arena *arena, const RequestSpec *spec) {
     request.spec.sampling.biases =
         copy_array(arena, spec->sampling.biases, spec->sampling.bias_count, sizeof(TokenScore));
     stops_layout(&request, arena, spec);
+    if (spec->grammar) request.matcher = matcher_layout(arena, spec->grammar);
     if (arena_is_measuring(arena)) return NULL;
+
+    if (spec->grammar) {
+        request.spec.grammar = matcher_grammar(request.matcher);
+        request.spec.ignore_eos = false;
+    }
 
     CHECK(spec->prompt.count > 0 && spec->top_logprobs <= TOP_LOGPROBS_MAX);
     memcpy(request.tokens, spec->prompt.ids, spec->prompt.count * sizeof *request.tokens);
@@ -138,14 +144,20 @@ static bool contains(Tokens tokens, uint32_t token) {
     return false;
 }
 
+static uint32_t generated_count(const Request *request) {
+    return request->length - request->spec.prompt.count;
+}
+
 /* Adds text up to the first stop string that it completes, which is then cut off. */
 static void add_text(Request *request, Text text) {
+    bool may_stop = generated_count(request) > request->spec.min_tokens;
+
     for (size_t at = 0; at < text.length && request->matched_stop.length == 0; at++) {
         request->text_bytes++;
 
         for (uint32_t i = 0; i < request->spec.stop_string_count; i++) {
             StopString *stop = &request->stops[i];
-            if (stop_string_push(stop, text.data[at]) &&
+            if (may_stop && stop_string_push(stop, text.data[at]) &&
                 stop->text.length > request->matched_stop.length)
                 request->matched_stop = stop->text;
         }
@@ -160,12 +172,38 @@ static size_t held_back_bytes(const Request *request) {
     return longest;
 }
 
+static EndTokens end_tokens(const Request *request, const Ending *ending) {
+    return (EndTokens){
+        .of_model = request->spec.ignore_eos ? (Tokens){0} : ending->eos,
+        .of_request = request->spec.stop_tokens,
+        .are_put_off = generated_count(request) < request->spec.min_tokens,
+    };
+}
+
+const uint64_t *request_mask(Request *request, const Ending *ending) {
+    EndTokens ends = end_tokens(request, ending);
+    if (!request->matcher && !ends.are_put_off) return NULL;
+
+    return masker_mask(ending->masker, ending->tokenizer, request->matcher, &ends);
+}
+
 static void append(Request *request, uint32_t token, const Ending *ending) {
     const RequestSpec *spec = &request->spec;
+    EndTokens ends = end_tokens(request, ending);
+    bool is_end = contains(ends.of_model, token) || contains(ends.of_request, token);
+
+    /* The model has no end token, or no token for a byte that must come, or its logits are NaN. */
+    if (request->matcher && !is_end &&
+        !masker_advance(ending->masker, ending->tokenizer, request->matcher, token)) {
+        bool is_whole = masker_may_end(ending->masker, request->matcher);
+        request_finish(request, is_whole ? FINISH_END_TOKEN : FINISH_LENGTH);
+        return;
+    }
+
     uint32_t position = request->length++;
     request->tokens[position] = token;
 
-    if (contains(spec->stop_tokens, token) || (!spec->ignore_eos && contains(ending->eos, token))) {
+    if (is_end) {
         request_finish(request, FINISH_END_TOKEN);
         return;
     }

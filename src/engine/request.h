@@ -5,6 +5,7 @@
 #define SNUG_ENGINE_REQUEST_H
 
 #include "engine/sampling.h"
+#include "text/grammar/grammar.h"
 #include "text/tokenizer.h"
 
 typedef struct Request Request;
@@ -22,7 +23,11 @@ typedef enum Finish {
 typedef struct RequestSpec {
     Tokens prompt;
     uint32_t max_tokens; /* 0 only reads the prompt. */
+    uint32_t min_tokens; /* End tokens and stop strings count only after so many. */
     Sampling sampling;
+
+    /* NULL for free text. Needs a tokenizer, and overrides `ignore_eos`. */
+    const Grammar *grammar;
 
     const Text *stop_strings; /* Need a tokenizer. */
     uint32_t stop_string_count;

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "engine/step.h"
 #include "engine/stop_string.h"
+#include "text/grammar/masker.h"
 
 struct Request {
     RequestSpec spec;
@@ -30,6 +31,7 @@ struct Request {
     uint32_t length;
     uint32_t next_scored; /* The first position that still lacks its logprobs. */
     bool has_run;
+    Matcher *matcher; /* With a grammar. */
     StopString *stops;
     size_t text_bytes;
     bool at_text_start;
@@ -50,7 +52,11 @@ Request *queue_pop(RequestQueue *queue); /* NULL when empty. */
 typedef struct Ending {
     const Tokenizer *tokenizer; /* May be NULL. */
     Tokens eos;
+    Masker *masker;
 } Ending;
+
+/* The tokens that may come next, or NULL for all. It lasts for the step. */
+const uint64_t *request_mask(Request *request, const Ending *ending);
 
 /* Records an embedding or a prompt token's logprobs, or appends a sampled token and publishes it.
  */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/hash.h"
+#include "text/grammar/mask.h"
 
 /* A weight lies in [0, 1], so its bits order as it does and the top two are zero. */
 #define WEIGHT_BITS 30
@@ -49,10 +50,15 @@ static void apply_penalties(const Sampler *sampler, float *logits, const Sample 
     }
 }
 
-/* The logits after biases and penalties. The originals stay as they are, for logprobs. */
+static void apply_mask(const Sampler *sampler, float *logits, const uint64_t *mask) {
+    for (uint32_t token = 0; token < sampler->vocab_size; token++)
+        if (!mask_has(mask, token)) logits[token] = -INFINITY;
+}
+
+/* The logits after biases, penalties and the mask. The originals stay as they are, for logprobs. */
 static const float *adjust(const Sampler *sampler, const float *logits, const Sample *sample) {
     const Sampling *sampling = sample->sampling;
-    if (sampling->bias_count == 0 && !has_penalties(sampling)) return logits;
+    if (sampling->bias_count == 0 && !has_penalties(sampling) && !sample->mask) return logits;
 
     float *adjusted = sampler->weights;
     memcpy(adjusted, logits, sampler->vocab_size * sizeof *logits);
@@ -60,6 +66,7 @@ static const float *adjust(const Sampler *sampler, const float *logits, const Sa
     for (uint32_t i = 0; i < sampling->bias_count; i++)
         adjusted[sampling->biases[i].token] += sampling->biases[i].value;
     if (has_penalties(sampling)) apply_penalties(sampler, adjusted, sample);
+    if (sample->mask) apply_mask(sampler, adjusted, sample->mask);
     return adjusted;
 }
 

@@ -14,6 +14,7 @@ typedef struct Sample {
     const uint32_t *tokens;
     uint32_t prompt_count;
     const Sampling *sampling;
+    const uint64_t *mask; /* A bit for each token that may be drawn. NULL allows all. */
 
     bool wants_hidden; /* In place of all else, from a model that embeds. */
     bool wants_logprobs;

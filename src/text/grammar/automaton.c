@@ -196,7 +196,8 @@ static bool keep(Builder *builder, Subsets *subsets, StringRule *rule) {
     uint32_t *starts =
         builder_list(builder, subsets->class_count, sizeof *starts, &kept->class_starts);
     uint16_t *next = builder_list(builder, table, sizeof *next, &kept->next);
-    uint32_t *distances = builder_list(builder, subsets->count, sizeof *distances, &kept->distances);
+    uint32_t *distances =
+        builder_list(builder, subsets->count, sizeof *distances, &kept->distances);
     bool *viable = builder_list(builder, places, sizeof *viable, &kept->viable);
     if (!starts || !next || !distances || !viable) return false;
 

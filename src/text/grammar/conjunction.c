@@ -69,7 +69,8 @@ Conjunction conjunction_of_property(Schema *schema, const Conjunction *all, Text
 
     for (uint32_t i = 0; i < all->count; i++) {
         const json_t *object = all->schemas[i];
-        const json_t *own = json_object_getn(json_member(object, "properties"), name.data, name.length);
+        const json_t *own =
+            json_object_getn(json_member(object, "properties"), name.data, name.length);
 
         if (own && !json_is_object(own) && !json_is_boolean(own))
             schema_reject(schema, object, "properties", "must hold a schema for each name");
@@ -194,7 +195,8 @@ static bool tag_excludes(Schema *schema, const Conjunction *a, const Conjunction
     for (uint32_t i = 0; i < a->count; i++) {
         const json_t *names = json_member(a->schemas[i], "required");
 
-        for (size_t at = 0; at < json_array_size(names) && builder_spend(schema->builder, 1); at++) {
+        for (size_t at = 0; at < json_array_size(names) && builder_spend(schema->builder, 1);
+             at++) {
             Text name = json_text(json_array_get(names, at));
             Conjunction in_a = conjunction_of_property(schema, a, name);
             Conjunction in_b = conjunction_of_property(schema, b, name);

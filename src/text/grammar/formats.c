@@ -12,12 +12,12 @@
 #define TIME CLOCK ":[0-5]\\d(\\.\\d{1,9})?(Z|[+-]" CLOCK ")"
 
 #define AMOUNT "\\d{1,6}"
-#define TIME_SPAN                                                                                  \
-    "T(" AMOUNT "H(" AMOUNT "M(" AMOUNT "S)?)?|" AMOUNT "M(" AMOUNT "S)?|" AMOUNT "S)"
+#define TIME_SPAN "T(" AMOUNT "H(" AMOUNT "M(" AMOUNT "S)?)?|" AMOUNT "M(" AMOUNT "S)?|" AMOUNT "S)"
 #define DATE_SPAN "(" AMOUNT "Y(" AMOUNT "M(" AMOUNT "D)?)?|" AMOUNT "M(" AMOUNT "D)?|" AMOUNT "D)"
 
 #define HEX "[0-9a-fA-F]"
-#define UUID(version, variant) HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}"
+#define UUID(version, variant)                                                                     \
+    HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}"
 
 #define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
 #define HEXTET HEX "{1,4}"
@@ -43,9 +43,9 @@ static const struct {
     {"uuid", "^" UUID(HEX, HEX) "$"},
     {"uuid4", "^" UUID("4", "[89abAB]") "$"},
     {"ipv4", "^" OCTET "(\\." OCTET "){3}$"},
-    {"ipv6", "^(" HEXTETS(7, 7) HEXTET "|" HEXTETS(1, 7) ":|:(:" HEXTET "){1,7}|::" SHORTENED(6, 1)
-                 SHORTENED(5, 2) SHORTENED(4, 3) SHORTENED(3, 4) SHORTENED(2, 5)
-                     SHORTENED(1, 6) ")$"},
+    {"ipv6",
+     "^(" HEXTETS(7, 7) HEXTET "|" HEXTETS(1, 7) ":|:(:" HEXTET "){1,7}|::" SHORTENED(6, 1)
+         SHORTENED(5, 2) SHORTENED(4, 3) SHORTENED(3, 4) SHORTENED(2, 5) SHORTENED(1, 6) ")$"},
     {"hostname", "^" LABEL "(\\." LABEL "){0,4}$"},
     {"email", "^" MAILBOX "@" DOMAIN "$"},
     {"uri", "^" URI "$"},

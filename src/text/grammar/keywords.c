@@ -89,7 +89,8 @@ static const char *problem_with(const json_t *value, Holds holds) {
     switch (holds) {
     case HOLDS_SCHEMA: return is_schema(value) ? NULL : "must be a schema";
     case HOLDS_SCHEMAS: return is_array_of(value, is_schema) ? NULL : "must be an array of schemas";
-    case HOLDS_ITEMS: return is_array_of(value, is_schema) ? NULL : problem_with(value, HOLDS_SCHEMA);
+    case HOLDS_ITEMS:
+        return is_array_of(value, is_schema) ? NULL : problem_with(value, HOLDS_SCHEMA);
     case HOLDS_ARRAY: return json_is_array(value) ? NULL : "must be an array";
     case HOLDS_NAMES: return is_array_of(value, is_name) ? NULL : "must be an array of strings";
     case HOLDS_OBJECT: return json_is_object(value) ? NULL : "must be an object";

@@ -171,7 +171,8 @@ static void add_group(Masker *masker, TokenGroup group, State state, uint64_t *m
     masker->path[0] = state;
 
     for (uint32_t i = masker->index.group_starts[group]; i < end;) {
-        uint32_t taken = read_entry(masker, &entries[i], group == GROUP_SPECIAL ? SYMBOL_SPECIAL : 0);
+        uint32_t taken =
+            read_entry(masker, &entries[i], group == GROUP_SPECIAL ? SYMBOL_SPECIAL : 0);
         if (taken == UNBOUNDED) mask_add(mask, entries[i].token);
 
         /* The tokens that share the refused byte are refused too. */

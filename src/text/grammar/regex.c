@@ -319,7 +319,8 @@ static void add_part(Parser *parser, Piece piece, bool negated) {
     piece = join(parser, piece, anything(parser));
 
     if (nfa->part_count == NFA_PARTS_MAX) give_up(parser, too_large);
-    if (!parser->problem) nfa->parts[nfa->part_count++] = (NfaPart){piece.first, piece.last, negated};
+    if (!parser->problem)
+        nfa->parts[nfa->part_count++] = (NfaPart){piece.first, piece.last, negated};
 }
 
 static void take_pattern(Parser *parser) {

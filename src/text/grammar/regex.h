@@ -17,7 +17,12 @@ typedef struct CodeRange {
     uint32_t high;
 } CodeRange;
 
-typedef enum NfaKind { NFA_EMPTY, NFA_SET, NFA_AT_START, NFA_AT_END } NfaKind;
+typedef enum NfaKind {
+    NFA_EMPTY,
+    NFA_SET,
+    NFA_AT_START,
+    NFA_AT_END
+} NfaKind;
 
 typedef struct NfaState {
     NfaKind kind;

@@ -17,7 +17,9 @@ static void add_patterns(Schema *schema, const json_t *object, Nfa *nfa) {
     const json_t *format = json_member(object, "format");
     const char *known = format ? format_pattern(json_text(format)) : "";
 
-    problem = !known ? "its value is not known" : *known ? nfa_add_pattern(nfa, text_of(known)) : NULL;
+    problem = !known   ? "its value is not known"
+              : *known ? nfa_add_pattern(nfa, text_of(known))
+                       : NULL;
     if (problem) schema_cannot_enforce(schema, object, "format", problem);
 }
 

@@ -16,9 +16,9 @@ typedef enum TokenGroup {
 /* A group is sorted by bytes, so it is a trie without the nodes. */
 typedef struct IndexEntry {
     uint32_t token;
-    uint32_t skip;   /* The next entry with a lower `shared`. */
-    uint16_t shared; /* Bytes in common with the entry before. */
-    uint8_t branch;  /* The byte after those. */
+    uint32_t skip;      /* The next entry with a lower `shared`. */
+    uint16_t shared;    /* Bytes in common with the entry before. */
+    uint8_t branch;     /* The byte after those. */
     uint8_t bytes_left; /* From that one on, up to UINT8_MAX. */
 } IndexEntry;
 
