@@ -20,7 +20,6 @@ size_t matrix_spec_bytes(MatrixSpec spec) {
     case ENCODING_MXFP4: return weights / 2 + weights / MXFP4_GROUP;
     case ENCODING_NVFP4: return weights / 2 + weights / NVFP4_GROUP + sizeof(float);
     case ENCODING_BLOCKS: return runs_bytes(spec);
-    case ENCODING_INT8_GROUPS: return weights + group_bytes;
     case ENCODING_INT4_GROUPS: return weights / 2 + group_bytes;
     case ENCODING_PLAIN: break;
     }

@@ -21,9 +21,9 @@ typedef enum Encoding {
     ENCODING_NVFP4,      /* E2M1, an E4M3 scale for each 16 (9 bytes), and one for the tensor. */
     ENCODING_BLOCKS,     /* GGUF's blocks, of the types that the matrix's runs give. */
 
-    /* These are sized for plans, and no back end computes with them. */
-    ENCODING_INT8_GROUPS, /* A 16-bit scale for each `group`. */
-    ENCODING_INT4_GROUPS, /* The same, and with `has_zeros` a 4-bit zero point. */
+    /* AWQ and GPTQ, which are sized for plans and not run: a 16-bit scale for each `group`, and
+     * with `has_zeros` a 4-bit zero point. */
+    ENCODING_INT4_GROUPS,
 } Encoding;
 
 #define BLOCK_RUNS_MAX 4

@@ -12,11 +12,6 @@
 static bool check_flags_run(const Options *options, Error *err) {
     const PlanFlags *given = &options->plan;
 
-    for (uint32_t i = 0; i < options->model_count; i++)
-        if (flags_of_model(given, i).quantization)
-            return usage_error(err,
-                               "--quantization can be planned, and not run by this version; leave "
-                               "it out, or choose an FP8 or FP4 checkpoint");
     if (given->pipeline_parallel > 1)
         return usage_error(
             err, "--pipeline-parallel-size over 1 can be planned with --on, and not run: this "

@@ -69,7 +69,7 @@ const Flag flags[] = {
     {{"on"}, "[MACHINESx][COUNTx]DEVICE[:FREE]",
      "plan for other hardware: 8xL4, 4x4xA40, RTX4090+cpu:32GiB",
      COMMAND_PLAN, STORES(FLAG_MACHINES, plan.on)},
-    {{"quantization"}, "int8|int4", "plan for weights quantized while loading; not yet run",
+    {{"quantization"}, "int8|int4", "quantize plain weights while loading",
      PLANNING, STORES(FLAG_CHOICE, plan.each.quantization)},
     {{"tensor-parallel-size", "tp", "tp-size"}, "N", "with --on, devices that share each layer",
      PLANNING, COUNTS(plan.tensor_parallel, 1, DEVICES_MAX)},

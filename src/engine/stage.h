@@ -21,7 +21,7 @@ typedef struct StageSpec {
     /* These three are for plans: a stage that has any of them is measured, and cannot be loaded. */
     Backend *device;      /* NULL for the CPU. */
     uint32_t share_count; /* Tensor-parallel ranks; 0 or 1 for none. */
-    Encoding requantized;
+    BlockType requantized;
 } StageSpec;
 
 typedef struct StageMemory {

@@ -1,6 +1,7 @@
 #include "model/weights_stored.h"
 
-#define REQUANTIZED_GROUP 32
+/* A transposed matrix is staged a block of columns at a time, with all its rows. */
+#define TRANSPOSED_ROWS_MAX 65536
 
 /* After a fault the layout goes on as it does without headers. */
 static bool is_estimating(const Weights *weights) {
@@ -74,13 +75,19 @@ static void refuse_unlike(Weights *weights, const char *prefix, const char *one,
               prefix, one, prefix, other);
 }
 
-static Tensor take_matrix(const Weights *weights, MatrixSpec spec, bool is_vocabulary) {
-    if (spec.encoding == ENCODING_PLAIN && !is_vocabulary &&
-        weights->requantized != ENCODING_PLAIN) {
-        spec.encoding = weights->requantized;
-        spec.group = REQUANTIZED_GROUP;
+static Tensor take_matrix(const Weights *weights, MatrixSpec spec, BlockType requantized) {
+    if (spec.encoding == ENCODING_PLAIN && requantized != BLOCK_NONE &&
+        spec.columns % block_formats[requantized].weights == 0) {
+        spec.encoding = ENCODING_BLOCKS;
+        spec.runs[0] = (BlockRun){.type = requantized, .rows = spec.rows};
     }
     return weights->backend->ops->take_matrix(weights->memory, spec);
+}
+
+/* Rounding costs most in the vocabulary, and in a router, where it changes which experts run. */
+static BlockType requantized_type(const Weights *weights, const LinearSpec *spec) {
+    if (weights->requantized == BLOCK_NONE || spec->is_router) return BLOCK_NONE;
+    return spec->is_vocabulary ? BLOCK_Q8_0 : weights->requantized;
 }
 
 /* The last run grows if it is of this type. */
@@ -146,7 +153,7 @@ Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec) {
     }
 
     MatrixSpec fused = fuse(weights, prefix, &spec, stored, count);
-    Linear linear = {.weight = take_matrix(weights, fused, spec.is_vocabulary)};
+    Linear linear = {.weight = take_matrix(weights, fused, requantized_type(weights, &spec))};
     if (spec.has_bias)
         linear.bias = weights->backend->ops->take_vector(weights->memory, fused.rows);
 
@@ -184,9 +191,12 @@ Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uin
 
     stored.spec.gated = spec.gated;
     stored.spec.interleaved = spec.interleaved;
-    Linear linear = {.weight = take_matrix(weights, stored.spec, false)};
 
     bool is_transposed = spec.transposed && stored.spec.encoding == ENCODING_PLAIN;
+    bool stays_plain = is_transposed && spec.outputs > TRANSPOSED_ROWS_MAX;
+    Linear linear = {.weight = take_matrix(weights, stored.spec,
+                                           stays_plain ? BLOCK_NONE : weights->requantized)};
+
     record(weights, (WeightSource){.kind = is_transposed ? SOURCE_COLUMNS : SOURCE_ROWS,
                                    .parts = stored.parts,
                                    .index = index,

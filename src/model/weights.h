@@ -20,8 +20,7 @@ typedef struct Weights {
     uint32_t
         share_count; /* Tensor-parallel ranks; the layout is that of the one that holds most. */
 
-    /* --quantization, for sizing: plain matrices other than the vocabulary are laid out as this. */
-    Encoding requantized;
+    BlockType requantized; /* By --quantization: what plain matrices become as they load. */
 
     WeightSource *first;
     WeightSource *last;

@@ -77,6 +77,10 @@ static bool load_plain(Loader *loader, const WeightSource *source) {
     size_t line_bytes = stored->shape[stored->rank - 1] * dtype_bytes(stored->dtype);
     uint32_t piece_lines = (uint32_t)divide_up(PIECE_BYTES, line_bytes);
 
+    if (is_transposed && source->target.encoding == ENCODING_BLOCKS)
+        piece_lines =
+            (uint32_t)round_up(piece_lines, block_formats[source->target.runs[0].type].weights);
+
     for (uint32_t line = 0; line < lines; line += piece_lines) {
         uint32_t count = min_u32(piece_lines, lines - line);
         Arena staging = loader->staging;
@@ -189,8 +193,6 @@ bool weights_load(const Weights *weights, Arena staging, Progress progress, Erro
     if (unservable)
         return fail(err, "%s checkpoints can be planned and not served; " CHOOSE_FORMAT,
                     unservable);
-    if (weights->requantized != ENCODING_PLAIN)
-        return fail(err, "--quantization can be planned and not served; leave it out");
 
     Loader loader = {.weights = weights, .staging = staging, .progress = progress, .err = err};
 

@@ -11,7 +11,6 @@ static const char *stored_on_a_gpu(Encoding encoding) {
     switch (encoding) {
     case ENCODING_FP8_ROWS:
     case ENCODING_FP8_BLOCKS: return "FP8 weights become Q8_0 on a GPU: 34 bytes for each 32";
-    case ENCODING_INT8_GROUPS: return "8-bit weights become Q8_0 on a GPU: 34 bytes for each 32";
     case ENCODING_INT4_GROUPS:
         return "4-bit weights become Q4_0 on a GPU, or Q4_1 with zero points: 18 or 20 bytes for "
                "each 32";
@@ -19,12 +18,12 @@ static const char *stored_on_a_gpu(Encoding encoding) {
     }
 }
 
-static const char *while_loading(Encoding requantized) {
+static const char *while_loading(BlockType requantized) {
     switch (requantized) {
-    case ENCODING_INT8_GROUPS:
-        return "plain matrices but the vocabulary become int8, which is Q8_0 on a GPU";
-    case ENCODING_INT4_GROUPS:
-        return "plain matrices but the vocabulary become int4, which is Q4_0 on a GPU";
+    case BLOCK_Q8_0: return "plain matrices become Q8_0 while loading: 34 bytes for each 32";
+    case BLOCK_Q4_0:
+        return "plain matrices become Q4_0 while loading, and the vocabulary Q8_0: 18 and 34 bytes "
+               "for each 32";
     default: return NULL;
     }
 }

@@ -94,7 +94,6 @@ def test_the_grammar(model, specs, devices):
         ("plan other --served-model-name one", "names one model"),
         ("serve --on L4", "does not take --on"),
         ("run --pp 2", "--pipeline-parallel-size over 1"),
-        ("bench --quantization int8", "--quantization can be planned"),
     ],
 )
 def test_wrong_usage_is_named(model, line, message):
@@ -120,7 +119,8 @@ def test_a_gpu_holds_weights_in_ggml_blocks(changes, flags, bytes_per_32, stated
     result = plan(folder, "--on", "L4", *flags)
     card, conversions = result["devices"][0], result["models"][0]["conversions"]
 
-    expected = MATRIX_VALUES // 32 * bytes_per_32 + 2 * VOCABULARY_BYTES + NORM_BYTES
+    vocabulary = VOCABULARY_BYTES // 64 * (34 if flags else 64)
+    expected = MATRIX_VALUES // 32 * bytes_per_32 + 2 * vocabulary + NORM_BYTES
     assert card["bytes"]["weights"] == expected
     assert [stated in conversion for conversion in conversions] == ([True] if stated else [])
     assert card["bytes"]["runtime"] == card["driver_allowance_bytes"] == 512 * MIB
@@ -235,8 +235,8 @@ def test_the_added_devices_are_the_fewest(on):
     assert not on(f"{6 + added - 1}xgpu:2GiB")["fits"]
 
 
-def test_quantization_is_no_remedy_on_this_machine(model):
-    assert not any("quantize" in s for s in summaries(plan(model, "--memory", "10GiB")))
+def test_quantization_is_a_remedy_on_this_machine_too(model):
+    assert "quantize the weights to int8" in summaries(plan(model, "--memory", "10GiB"))
 
 
 def test_that_many_sequences_of_the_largest_context_fit(on):

@@ -44,7 +44,7 @@ Tensor cpu_take_matrix(Arena *arena, MatrixSpec spec) {
         return matrix;
     }
 
-    bool is_packed = spec.encoding != ENCODING_INT8_GROUPS && spec.encoding != ENCODING_INT4_GROUPS;
+    bool is_packed = spec.encoding != ENCODING_INT4_GROUPS;
     spec.rows = GROUP_WIDTH;
     size_t group_bytes =
         is_packed ? GROUP_PANELS * matrix_panel_format(matrix).bytes : matrix_spec_bytes(spec);

@@ -28,8 +28,7 @@ static GgmlType ggml_type_of(MatrixSpec spec) {
                           block_formats[spec.runs[0].type].bytes};
     case ENCODING_PLAIN: break;
     case ENCODING_FP8_ROWS:
-    case ENCODING_FP8_BLOCKS:
-    case ENCODING_INT8_GROUPS: return q8_0;
+    case ENCODING_FP8_BLOCKS: return q8_0;
     case ENCODING_MXFP4: return mxfp4;
     case ENCODING_NVFP4: return nvfp4;
     case ENCODING_INT4_GROUPS: return spec.has_zeros ? q4_1 : q4_0;

@@ -17,7 +17,9 @@ bool command_pull(const Options *options, Error *err) {
 
     warn_if_unsupported(checkpoint);
     bool fetched = checkpoint_fetch(checkpoint, (Progress){.report = log_progress}, err);
-    if (fetched) puts(checkpoint_folder(checkpoint));
+    const char *file = checkpoint_gguf_name(checkpoint);
+    if (fetched)
+        printf("%s%s%s\n", checkpoint_folder(checkpoint), file ? "/" : "", file ? file : "");
 
     checkpoint_close(checkpoint);
     return fetched;

@@ -131,9 +131,9 @@ EngineSizes problem_sizes(const Problem *problem, uint32_t model) {
     return sizes;
 }
 
-static Encoding encoding_named(const char *quantization) {
-    if (!quantization) return ENCODING_PLAIN;
-    return strcmp(quantization, "int4") == 0 ? ENCODING_INT4_GROUPS : ENCODING_INT8_GROUPS;
+static BlockType block_type_named(const char *quantization) {
+    if (!quantization) return BLOCK_NONE;
+    return strcmp(quantization, "int4") == 0 ? BLOCK_Q4_0 : BLOCK_Q8_0;
 }
 
 static size_t token_bytes(const Problem *problem, uint32_t model) {
@@ -173,7 +173,7 @@ StageSpec problem_whole(const Problem *problem, uint32_t model) {
         .cache_is_fp8 = problem_flags(problem, model).cache_is_fp8,
         .kv_block_bytes = problem->kv_block_bytes,
         .share_count = problem->groups.size,
-        .requantized = encoding_named(problem_flags(problem, model).quantization),
+        .requantized = block_type_named(problem_flags(problem, model).quantization),
     };
 }
 

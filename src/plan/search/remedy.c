@@ -100,10 +100,8 @@ static void offer_fp8_cache(Plan *plan, Problem problem) {
     offer(plan, &problem, "keep the KV cache in 8 bits");
 }
 
-/* Only for other hardware, since this version cannot run what it would advise. */
 static void offer_quantization(Plan *plan, Problem problem) {
     static const char *const widths[] = {"int8", "int4"};
-    if (problem.flags.on.spec_count == 0) return;
 
     for (size_t i = 0; i < COUNT(widths); i++) {
         problem.flags.each.quantization = widths[i];
