@@ -145,6 +145,19 @@ def test_flags_are_kept_and_every_remedy_fits(large):
     assert summaries >= {"shrink", "shorten", "let", "allow"}
 
 
+def test_a_printed_remedy_keeps_the_other_flags_and_hides_the_key(large):
+    others = ["--port", "9000", "--served-model-name", "my model", "--api-key", "a-secret"]
+    refused = snug("plan", large, "--memory", "64MiB", "--no-enable-prefix-caching", *others)
+    lines = [line for line in refused.stdout.splitlines() if "snug plan" in line]
+
+    assert lines and "a-secret" not in refused.stdout
+    for line in lines:
+        assert "--no-enable-prefix-caching" in line
+        assert line.endswith(
+            """--port 9000 --api-key "$SNUG_API_KEY" --served-model-name 'my model'"""
+        )
+
+
 def test_a_printed_remedy_can_be_pasted_into_a_shell(large):
     needs_free(4)
     refusal = snug("plan", large, "--memory", "2GiB", "--max-model-len", "64K")

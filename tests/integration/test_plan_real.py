@@ -129,6 +129,72 @@ def test_tensor_parallelism_copies_a_latent_cache_to_every_card(words):
     assert caches == pytest.approx([95_232 * 1_000_000] * 8, abs=4096)
 
 
+Q8 = 34 / 32
+POOL, SLOTS = 8192, 8 + 4
+
+
+def dense_rank():
+    layer = 8192 * (2 * 8192 + 2 * 1024 + 3 * 28672)
+    return 2 * (80 * layer + 2 * 128_256 * 8192) / 8, 80 * 2 * 128 * 2 * POOL
+
+
+def mixture_rank():
+    """There are four KV heads, so each is held twice. Every rank has the router."""
+    shared = 2 * 4096 * 2048 + 128 * 3 * 768 * 2048
+    whole = 2 * 128 * 2048 + 128 * 2048
+    return 2 * (48 * (shared / 8 + whole) + 2 * 151_936 * 2048 / 8), 48 * 2 * 128 * 2 * POOL
+
+
+def latent_rank():
+    """Every rank has the projections into the latents, the router and the whole cache."""
+    attention = 7168 * (1536 + 576) + 128 * (1536 * 192 + 512 * 256 + 128 * 7168) / 8
+    ffns = 3 * 7168 * (3 * 18432 + 58 * 257 * 2048) / 8
+    plain = 58 * 256 * 7168 + 2 * 129_280 * 7168 / 8
+    return Q8 * (61 * attention + ffns) + 2 * plain, 61 * 576 * 2 * POOL
+
+
+def hybrid_rank():
+    """A rank has 6 of the 48 recurrent heads, one of the four KV heads, and all of the taps."""
+    attention = 5120 * (3 * 24 * 256 / 8 + 2 * 256)
+    delta_net = 5120 * (2 * 2048 + 3 * 6144) / 8
+    quantized = 16 * attention + 48 * delta_net + 64 * 3 * 5120 * 17408 / 8
+    plain = (48 * 2 * 48 * 5120 + 2 * 248_320 * 5120) / 8
+    state = 4 * 6 * 128 * 128 + 2 * 3 * (2 * 2048 + 6144) / 8
+    taps = 48 * 4 * (2 * 2048 + 6144)
+    return Q8 * quantized + 2 * plain + 4 * taps, 16 * 2 * 256 * 2 * POOL + 48 * state * SLOTS
+
+
+@pytest.mark.parametrize(
+    ("name", "by_hand"),
+    [
+        ("Meta-Llama-3-70B", dense_rank),
+        ("Qwen3-30B-A3B", mixture_rank),
+        ("DeepSeek-V3", latent_rank),
+        ("Qwen3.5-27B-FP8", hybrid_rank),
+    ],
+)
+def test_a_rank_holds_what_arithmetic_on_the_config_gives(words, name, by_hand):
+    """The sums leave out norms and padding, which only add."""
+    sizes = f"--max-model-len 4096 --max-total-tokens {POOL} --max-num-seqs 8"
+    card = plan(*words(f"{name} --on 8xH200 --tp 8 {sizes}"))["devices"][0]["bytes"]
+    weights, cache = by_hand()
+
+    assert weights <= card["weights"] <= weights * 1.002
+    assert card["kv_cache"] == cache
+
+
+@pytest.mark.parametrize(
+    ("name", "least_mib"), [("Qwen3.5-27B-FP8", 30_000), ("gpt-oss-20b", 13_800)]
+)
+def test_more_memory_never_shortens_the_context(words, name, least_mib):
+    sizes = [least_mib + 25 * step * step for step in range(28)]
+    plans = [plan(*words(f"{name} --on gpu:{size}MiB")) for size in sizes]
+    contexts = [result["models"][0]["max_model_len"] * result["fits"] for result in plans]
+
+    assert contexts == sorted(contexts)
+    assert contexts[0] == 0 and len(set(contexts)) > 8
+
+
 def test_fixed_states_are_modest_on_a_host_and_few_on_a_small_card(words):
     [roomy] = plan(*words("Qwen3.5-27B-FP8 --on cpu:128GiB"))["models"]
     assert roomy["kv_bytes_per_sequence"] == 153_944_064
