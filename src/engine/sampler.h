@@ -1,4 +1,5 @@
 /* sampler.h: from a row of logits to a token and its logprobs, without sorting the vocabulary.
+ * Vector kernels sum it up in blocks, and only blocks that can matter are read token by token.
  * The draw is keyed by seed and position, so it is the same in any batch and after any pause. */
 #ifndef SNUG_ENGINE_SAMPLER_H
 #define SNUG_ENGINE_SAMPLER_H
@@ -13,6 +14,10 @@ typedef struct Sampler {
     float *weights;
     uint32_t *tokens; /* The candidates that `weights` belongs to; before that, counts by token. */
     double *histogram;
+
+    uint32_t block_count;
+    float *block_bests; /* The highest logit of each. */
+    float *block_weights;
 } Sampler;
 
 Sampler sampler_layout(Arena *arena, const Kernels *kernels, uint32_t vocab_size);
