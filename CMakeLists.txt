@@ -72,6 +72,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_link_libraries(ceiling PRIVATE snug_backend)
 endif()
 
+add_executable(sampler_bench bench/sampler.c)
+target_link_libraries(sampler_bench PRIVATE snug_engine)
+
 if(SNUG_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -108,6 +108,7 @@ static bool take_turn(Engine *engine, bool others_wait) {
     const Step *step = scheduler_build(engine->scheduler, engine->pace.chunk_rows, others_wait);
     if (step) {
         double start = os_seconds();
+        scheduler_add_masks(engine->scheduler, &engine->ending);
         stage_submit(engine->stage, step);
         const SampleResult *results = stage_collect(engine->stage, step);
         double seconds = os_seconds() - start;

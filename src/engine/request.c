@@ -180,10 +180,14 @@ static EndTokens end_tokens(const Request *request, const Ending *ending) {
     };
 }
 
-const uint64_t *request_mask(Request *request, const Ending *ending) {
-    EndTokens ends = end_tokens(request, ending);
-    if (!request->matcher && !ends.are_put_off) return NULL;
+bool request_is_masked(const Request *request) {
+    return request->matcher || generated_count(request) < request->spec.min_tokens;
+}
 
+const uint64_t *request_mask(Request *request, const Ending *ending) {
+    if (!request_is_masked(request)) return NULL;
+
+    EndTokens ends = end_tokens(request, ending);
     return masker_mask(ending->masker, ending->tokenizer, request->matcher, &ends);
 }
 

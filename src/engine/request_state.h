@@ -55,6 +55,9 @@ typedef struct Ending {
     Masker *masker;
 } Ending;
 
+/* A mask is for one position, so such a request takes no draft. */
+bool request_is_masked(const Request *request);
+
 /* The tokens that may come next, or NULL for all. It lasts for the step. */
 const uint64_t *request_mask(Request *request, const Ending *ending);
 

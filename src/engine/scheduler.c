@@ -273,6 +273,14 @@ const Step *scheduler_build(Scheduler *scheduler, uint32_t chunk_rows, bool othe
     return step->batch.row_count > 0 ? step : NULL;
 }
 
+void scheduler_add_masks(Scheduler *scheduler, const Ending *ending) {
+    for (uint32_t i = 0; i < scheduler->step.sample_count; i++) {
+        Sample *sample = &scheduler->samples[i];
+        const Sequence *sequence = scheduler->span_sequences[scheduler->row_spans[sample->row]];
+        if (sample->sampling) sample->mask = request_mask(sequence->request, ending);
+    }
+}
+
 /* Taking its results. */
 
 /* False from the first wrong guess of a draft on, and once the answer has ended. */

@@ -26,6 +26,9 @@ void scheduler_drop_cancelled(Scheduler *scheduler, bool all);
  * models wait for their turn, prompts get at most `chunk_rows` rows. */
 const Step *scheduler_build(Scheduler *scheduler, uint32_t chunk_rows, bool others_wait);
 
+/* Gives the step last built its token masks. They are first read when it is collected. */
+void scheduler_add_masks(Scheduler *scheduler, const Ending *ending);
+
 /* Takes the results of the step last built, and notifies its requests. */
 void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending);
 

@@ -100,10 +100,7 @@ uint32_t sequence_next_rows(Sequence *sequence, const Cache *cache, uint32_t row
 static uint32_t draft_room(const Sequence *sequence, const Cache *cache) {
     const Request *request = sequence->request;
     uint32_t tokens_left = request->spec.prompt.count + request->spec.max_tokens - request->length;
-
-    /* A mask is for one position. */
-    uint32_t generated = request->length - request->spec.prompt.count;
-    if (tokens_left == 0 || request->spec.grammar || generated < request->spec.min_tokens) return 0;
+    if (tokens_left == 0 || request_is_masked(request)) return 0;
 
     /* A window's next page overwrites its oldest, and a snapshot is due at this one's end. */
     uint32_t in_page = (uint32_t)sub_sat(KV_PAGE_TOKENS - 2, sequence->computed % KV_PAGE_TOKENS);

@@ -109,7 +109,9 @@ def test_valid_values_pass_and_broken_ones_do_not(masks, name):
     changed = []
     for text in rng.choices(texts, k=150):
         at = rng.randrange(len(text))
-        changed.append(text[:at] + rng.choice(["", *'019-.e"\\a,:]}']) + text[at + rng.randrange(2) :])
+        changed.append(
+            text[:at] + rng.choice(["", *'019-.e"\\a,:]}']) + text[at + rng.randrange(2) :]
+        )
     broken = [text for text in changed if not is_valid(schema, text)]
     assert broken
     assert not any(masks.accepts(broken, schema=schema))
@@ -209,7 +211,11 @@ def test_only_a_tool_that_is_not_strict_escapes_a_refusal(masks, schema, message
 def test_a_tool_that_is_not_strict_keeps_what_can_be_enforced(masks):
     schema = record(a={"type": "array", "items": INTEGER, "uniqueItems": True})
     tool = {"name": "f", "parameters": schema}
-    assert masks.accepts(['f{"a":[1,1]}', 'f{"a":[""]}', "f{}"], tools=[tool]) == [True, False, False]
+    assert masks.accepts(['f{"a":[1,1]}', 'f{"a":[""]}', "f{}"], tools=[tool]) == [
+        True,
+        False,
+        False,
+    ]
     assert 'tool "f": "uniqueItems" at' in masks.ask(tools=[tool | {"strict": True}])["error"]
 
 

@@ -208,16 +208,18 @@ static void measure_any_of(const Grammar *grammar, Node *node) {
 
 /* Returns whether anything changed. */
 static bool measure(const Grammar *grammar, Node *node) {
-    Node before = *node;
-    node->nesting = 0;
-    node->alternatives = 1;
+    Node now = *node;
+    now.nesting = 0;
+    now.alternatives = 1;
 
-    if (node->kind == KIND_ANY_OF) measure_any_of(grammar, node);
-    if (node->kind == KIND_OBJECT) node->nesting = object_nesting(grammar, &node->object);
-    if (node->kind == KIND_ARRAY) node->nesting = array_nesting(grammar, &node->array);
+    if (now.kind == KIND_ANY_OF) measure_any_of(grammar, &now);
+    if (now.kind == KIND_OBJECT) now.nesting = object_nesting(grammar, &now.object);
+    if (now.kind == KIND_ARRAY) now.nesting = array_nesting(grammar, &now.array);
+    now.nesting = min_u32(now.nesting, TOO_DEEP);
 
-    node->nesting = min_u32(node->nesting, TOO_DEEP);
-    return node->nesting != before.nesting || node->alternatives != before.alternatives;
+    bool changed = now.nesting != node->nesting || now.alternatives != node->alternatives;
+    *node = now;
+    return changed;
 }
 
 /* Schemas refer to themselves, so each starts as impossible and improves until none does. */
