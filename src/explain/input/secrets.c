@@ -38,17 +38,18 @@ static size_t lead_length(const char *after, const char **ends) {
     if (*sign != '=' && !(*sign == ':' && (quotes > 0 || sign[1] == ' '))) return 0;
 
     size_t lead = quotes + 1 + strspn(sign + 1, " ");
-    if (after[lead] == '[')
-        *ends = "]";
-    else if (after[lead] == '"')
-        *ends = "\"";
-    else if (after[lead] == '\'')
-        *ends = "'";
-    else {
-        *ends = quotes > 0 ? ",}" : "";
-        return lead;
-    }
-    return lead + 1;
+    if (quotes == 0) return lead;
+
+    /* A member of an object ends, but NAME=value takes the rest of the word. */
+    *ends = after[lead] == '[' ? "]" : after[lead] == '"' ? "\"" : after[lead] == '\'' ? "'" : ",}";
+    return lead + (**ends != ',');
+}
+
+static size_t value_length(const char *value, const char *ends) {
+    size_t length = 0;
+    while (value[length] && !strchr(ends, value[length]))
+        length += value[length] == '\\' && value[length + 1] ? 2 : 1;
+    return length;
 }
 
 /* "user:password" in "://user:password@host". */
@@ -78,7 +79,7 @@ static const char *hide_next(Text rest, Buffer *out) {
         hidden = strcspn(after + lead, "\"' ");
     } else if (secret_is_named(name)) {
         lead = name.data[0] == '-' && *after == ' ' ? 1 : lead_length(after, &ends);
-        hidden = lead > 0 ? strcspn(after + lead, ends) : 0;
+        hidden = lead > 0 ? value_length(after + lead, ends) : 0;
     }
 
     buffer_add(out, (Text){rest.data, (size_t)(after - rest.data) + lead});

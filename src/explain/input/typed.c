@@ -38,21 +38,20 @@ static const char *find_program(Text line) {
     return program;
 }
 
-/* What follows the last prompt, label or log prefix that ends by `program`. */
+static bool ends_with_prompt(Text text) {
+    static const char *const ENDS[] = {"$ ", "# ", "> ", "% ", "] ", ": ", "❯ ", "➜ ", "✗ ", "`"};
+
+    for (size_t i = 0; i < COUNT(ENDS); i++)
+        if (text_ends_with(text, text_of(ENDS[i]))) return true;
+    return false;
+}
+
+/* What follows the last prompt, label or log prefix before `program`. */
 static Text after_prompt(Text line, const char *program) {
-    static const char *const ENDS[] = {"$ ", "# ", "> ", "% ", "] ", "❯ ",
-                                       "➜ ", "✗ ", "`",  ":",  ">"};
     Text before = {line.data, (size_t)(program - line.data)};
+    bool touches = before.length > 0 && strchr(":>", program[-1]);
 
-    for (; before.length > 0; before.length--) {
-        bool is_last = before.data + before.length == program;
-        if (text_ends_with(before, text_of(": "))) break;
-
-        for (size_t i = 0; i < COUNT(ENDS); i++)
-            if (text_ends_with(before, text_of(ENDS[i])) &&
-                (is_last || !strchr(":>", ENDS[i][0]) || ENDS[i][1]))
-                return text_after(line, before.length);
-    }
+    while (!touches && before.length > 0 && !ends_with_prompt(before)) before.length--;
     return text_after(line, before.length);
 }
 
@@ -135,6 +134,18 @@ static Text last_word(Text line) {
     return text_after(line, start);
 }
 
+static bool awaits_value(Text word) {
+    size_t start = word.length;
+    while (start > 0 && !strchr("-_", word.data[start - 1])) start--;
+
+    return text_is(word, "serve") ||
+           (starts_with_flag(word) &&
+            is_listed(text_after(word, start),
+                      "m model path name size len length dtype utilization static seqs tokens "
+                      "requests parser key token host port quantization template backend format "
+                      "config tp pp dp"));
+}
+
 /* Whether `next` is the rest of a command that a terminal or a mail program wrapped. */
 static bool is_wrapped(Text first, Text previous, Text next) {
     if (starts_with_flag(next)) return true;
@@ -146,20 +157,49 @@ static bool is_wrapped(Text first, Text previous, Text next) {
     if (find_program(next)) return find_container(first) || text_is(last, "command:");
     if (find_text(next, " -")) return true;
 
-    bool awaits_value = starts_with_flag(last) || text_is(last, "serve");
+    if (text_ends_with(last, text_of("-"))) return true;
+
+    /* A last word or two, unless they read as a remark or as the next statement. */
     size_t words = 1;
     for (size_t i = 0; i < next.length; i++) words += next.data[i] == ' ';
-    if (is_listed(next, "wait done fi")) return false;
-    return words <= 2 && (awaits_value || previous.length >= WRAP_COLUMNS_MIN);
+    if (words > 2 || find_text(next, "==") || starts_as_listed(next, "wait done sleep echo"))
+        return false;
+
+    bool is_remark = isupper((unsigned char)next.data[0]) && !find_text(next, "/");
+    return (words == 1 && awaits_value(last)) ||
+           (previous.length >= WRAP_COLUMNS_MIN / 2 && !is_remark);
+}
+
+/* With one break only, the words on both sides of it must tell. */
+static bool splits_a_word(Text line, Text next) {
+    Text last = last_word(line);
+    if (find_container(line) || awaits_value(last) || starts_with_flag(next)) return false;
+    return !starts_with_flag(last) || (next.length > 0 && !isdigit((unsigned char)next.data[0]));
 }
 
 /* A terminal breaks every line at one column, even inside a word. */
 static bool is_cut_at_column(const Text *lines, size_t count) {
     size_t columns = utf8_count(lines[0]);
+    if (count < 2 || columns < WRAP_COLUMNS_MIN || utf8_count(lines[count - 1]) > columns)
+        return false;
 
     for (size_t i = 1; i + 1 < count; i++)
         if (utf8_count(lines[i]) != columns) return false;
-    return columns >= WRAP_COLUMNS_MIN && (count > 2 || columns % 20 == 0 || columns == 132);
+    return count > 2 || splits_a_word(lines[0], lines[1]);
+}
+
+static bool breaks_in_word(Text line, Text next, bool is_cut) {
+    if (is_continued(line) || text_ends_with(line, text_of(" ")) || starts_as_listed(next, "--") ||
+        text_starts_with(next, text_of(" ")))
+        return false;
+    return is_cut || text_ends_with(line, text_of("-"));
+}
+
+/* As much as fits, so that a launch which is too long is still seen to be one. */
+static void add_part(Buffer *out, Text part) {
+    size_t room = out->capacity - out->length - 1;
+    buffer_add(out, (Text){part.data, min_size(part.length, room)});
+    if (part.length > room) out->overflowed = true;
 }
 
 static void join(const Text *lines, size_t count, Text typed, Buffer *out) {
@@ -170,17 +210,11 @@ static void join(const Text *lines, size_t count, Text typed, Buffer *out) {
         Text part = i == 0 ? typed : after_second_prompt(lines[i]);
         bool continued = is_continued(part);
         part.length -= continued;
-        buffer_add(out, part);
-        quote = open_quote(part, quote);
-        if (i + 1 == count) break;
+        add_part(out, part);
 
-        bool at_blank =
-            text_ends_with(lines[i], text_of(" ")) || text_starts_with(lines[i + 1], text_of(" "));
-        bool in_word = !continued && !at_blank && !starts_with_flag(lines[i + 1]) &&
-                       (is_cut || text_ends_with(part, text_of("-")));
-        if (is_cut && !continued && !at_blank && !text_starts_with(lines[i + 1], text_of("--")))
-            in_word = true;
-        if (!in_word) buffer_add_char(out, quote && !continued && !is_cut ? '\n' : ' ');
+        quote = open_quote(part, quote);
+        if (i + 1 < count && !breaks_in_word(lines[i], lines[i + 1], is_cut))
+            buffer_add_char(out, quote && !continued && !is_cut ? '\n' : ' ');
     }
 }
 
