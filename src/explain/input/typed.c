@@ -173,7 +173,8 @@ static bool is_wrapped(Text first, Text previous, Text next) {
 /* With one break only, the words on both sides of it must tell. */
 static bool splits_a_word(Text line, Text next) {
     Text last = last_word(line);
-    if (find_container(line) || awaits_value(last) || starts_with_flag(next)) return false;
+    bool is_short_flag = starts_with_flag(next) && name_length(next, "-") <= strlen("-tp");
+    if (find_container(line) || awaits_value(last) || is_short_flag) return false;
     return !starts_with_flag(last) || (next.length > 0 && !isdigit((unsigned char)next.data[0]));
 }
 
