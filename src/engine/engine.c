@@ -93,6 +93,10 @@ EngineStats engine_stats(Engine *engine) {
     return stats;
 }
 
+const Timings *engine_timings(const Engine *engine) {
+    return scheduler_timings(engine->scheduler);
+}
+
 static void take_arrivals(Engine *engine) {
     pthread_mutex_lock(&engine->rota->lock);
     while (engine->arrivals.count > 0)

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "engine/step.h"
 #include "engine/stop_string.h"
+#include "engine/timings.h"
 #include "text/grammar/masker.h"
 
 struct Request {
@@ -27,6 +28,7 @@ struct Request {
 
     /* The engine's alone. */
     Listener listener;
+    RequestTimes times;
     Request *next;
     uint32_t length;
     uint32_t next_scored; /* The first position that still lacks its logprobs. */

@@ -7,6 +7,7 @@ struct Scheduler {
     Cache cache;
     RequestQueue waiting;
     EngineStats totals;
+    Timings timings;
 
     Sequence
         *running; /* Oldest first. Those past the count are spare, with their tables and slots. */
@@ -82,7 +83,9 @@ static Request *remove_running(Scheduler *scheduler, uint32_t index) {
     return removed.request;
 }
 
-static void notify(Request *request, bool released) {
+static void notify(Scheduler *scheduler, Request *request, bool released) {
+    timings_note_progress(&scheduler->timings, request, released);
+
     Listener listener = request->listener;
     if (listener.notify) listener.notify(listener.context, released);
 }
@@ -90,7 +93,7 @@ static void notify(Request *request, bool released) {
 static void release_finished(Scheduler *scheduler) {
     for (uint32_t i = scheduler->running_count; i-- > 0;)
         if (request_progress(scheduler->running[i].request).finish != FINISH_NONE)
-            notify(remove_running(scheduler, i), true);
+            notify(scheduler, remove_running(scheduler, i), true);
 }
 
 void scheduler_drop_cancelled(Scheduler *scheduler, bool all) {
@@ -105,7 +108,7 @@ void scheduler_drop_cancelled(Scheduler *scheduler, bool all) {
 
         if (all || atomic_load(&request->cancelled)) {
             request_finish(request, FINISH_CANCELLED);
-            notify(request, true);
+            notify(scheduler, request, true);
         } else {
             queue_push(&scheduler->waiting, request);
         }
@@ -144,6 +147,7 @@ static Sequence *admit(Scheduler *scheduler) {
 
     if (!request->has_run) {
         request->has_run = true;
+        timings_note_start(request);
         request->cached_tokens = sequence->computed;
         scheduler->totals.prompt_tokens += request->length;
         scheduler->totals.cached_tokens += sequence->computed;
@@ -315,7 +319,7 @@ void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const En
         if (!sample->sampling) continue;
 
         scheduler->totals.generated_tokens++;
-        if (request_progress(request).finish == FINISH_NONE) notify(request, false);
+        if (request_progress(request).finish == FINISH_NONE) notify(scheduler, request, false);
     }
 
     for (uint32_t i = 0; i < step->batch.span_count; i++)
@@ -331,4 +335,8 @@ EngineStats scheduler_stats(const Scheduler *scheduler) {
     stats.waiting = scheduler->waiting.count;
     stats.kv_tokens_used = kv_pool_held(scheduler->cache.pool) * KV_PAGE_TOKENS;
     return stats;
+}
+
+const Timings *scheduler_timings(const Scheduler *scheduler) {
+    return &scheduler->timings;
 }

@@ -33,5 +33,6 @@ void scheduler_add_masks(Scheduler *scheduler, const Ending *ending);
 void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending);
 
 EngineStats scheduler_stats(const Scheduler *scheduler);
+const Timings *scheduler_timings(const Scheduler *scheduler);
 
 #endif
