@@ -126,6 +126,7 @@ static bool read_command(Words words, Options *options, Error *err) {
         if (!options->config) return false;
     }
     if (!config_apply(options->config, &line.settings, options, err)) return false;
+    options->plan.serves_tls = options->ssl_certfile != NULL;
 
     if (max_size(line.operand_count, options->model_count) >= options->command->operands_min)
         return true;

@@ -55,6 +55,10 @@ struct Options {
     const char *host;
     uint32_t port;
     const char *api_key;
+    const char *allowed_origins;
+    const char *ssl_certfile;
+    const char *ssl_keyfile;
+    uint32_t shutdown_timeout; /* In seconds. */
     const char *served_model_name;
     const char *chat_template;
 

@@ -4,6 +4,9 @@
  * connections, and the fixed threads' stacks. docs/memory.md has the measurements. */
 #define RUNTIME_BASE_BYTES (40 * MIB)
 
+/* GnuTLS's session and records, for each of those connections. */
+#define RUNTIME_TLS_BYTES (32 * MIB)
+
 /* What a compute thread touches of its stack, and the kernel's own stack for it. */
 #define RUNTIME_THREAD_BYTES (64 * KIB)
 
@@ -47,8 +50,9 @@ void load_add(Load *device, Load *host, const Footprint *stage, bool is_gpu, boo
     if (is_gpu) device->has_driver = host->has_driver = true;
 }
 
-size_t process_allowance(uint32_t thread_count, size_t table_bytes) {
-    return RUNTIME_BASE_BYTES + thread_count * RUNTIME_THREAD_BYTES + table_bytes;
+size_t process_allowance(uint32_t thread_count, size_t table_bytes, bool serves_tls) {
+    return RUNTIME_BASE_BYTES + (serves_tls ? RUNTIME_TLS_BYTES : 0) +
+           thread_count * RUNTIME_THREAD_BYTES + table_bytes;
 }
 
 Demand load_demand(const Load *load, size_t process_bytes) {

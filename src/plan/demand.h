@@ -40,7 +40,7 @@ typedef struct Load {
 void load_add(Load *device, Load *host, const Footprint *stage, bool is_gpu, bool is_first_rank);
 
 /* What a process of snug takes besides its page tables. `table_bytes` are its open checkpoints'. */
-size_t process_allowance(uint32_t thread_count, size_t table_bytes);
+size_t process_allowance(uint32_t thread_count, size_t table_bytes, bool serves_tls);
 
 Demand load_demand(const Load *load, size_t process_bytes);
 

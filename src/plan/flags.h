@@ -26,6 +26,7 @@ typedef struct PlanFlags {
     size_t memory;
     float memory_fraction; /* Of a device; it becomes `memory` before a plan is made. */
     uint32_t threads;
+    bool serves_tls;
     uint32_t tensor_parallel;
     uint32_t pipeline_parallel;
     Machines on;

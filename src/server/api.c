@@ -8,6 +8,13 @@ void *call_take(const Call *call, size_t count, size_t item_bytes, Error *err) {
     return memory;
 }
 
+bool call_keep_details(const Call *call, const void *details, size_t bytes, Draft *draft,
+                       Error *err) {
+    void *kept = call_take(call, 1, bytes, err);
+    if (kept) draft->details = memcpy(kept, details, bytes);
+    return kept != NULL;
+}
+
 const Tokenizer *call_tokenizer(const Call *call, const char *use, Error *err) {
     if (!call->model->tokenizer)
         error_set(err, ERROR_FAILED,

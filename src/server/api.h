@@ -46,11 +46,19 @@ typedef struct Api {
     /* Adds the next piece of the answer, of PIECE_BYTES_MAX at most. */
     WriteStatus (*write)(void *answer, JsonWriter *json);
 
+    /* For a stream that has waited long. It may leave the writing to `write`, which is called next.
+     * NULL sends a comment. */
+    void (*write_keep_alive)(void *answer, JsonWriter *json);
+
     bool embeds; /* The kind of model that is meant where a request names none. */
 } Api;
 
 /* From the workspace. NULL, with an error, when it is full. */
 void *call_take(const Call *call, size_t count, size_t item_bytes, Error *err);
+
+/* Copies `details` to the workspace, as the draft's. */
+bool call_keep_details(const Call *call, const void *details, size_t bytes, Draft *draft,
+                       Error *err);
 
 /* NULL, with an error, when the model has none. `use` says what needs it, such as "'stop'". */
 const Tokenizer *call_tokenizer(const Call *call, const char *use, Error *err);

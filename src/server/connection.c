@@ -14,6 +14,7 @@
 #define DISCARDED_BYTES_MAX (64 * MIB)
 
 #define FAIR_BYTES_PER_SECOND (64.0 * KIB)
+#define KEEP_ALIVE_SECONDS 5.0
 #define RETRY_AFTER_SECONDS "1"
 
 /* The longest is the list of models. */
@@ -46,11 +47,15 @@ static void resume(Connection *connection) {
     MHD_resume_connection(connection->handle);
 }
 
-static void leave_job(Exchange *exchange) {
+static void leave_job(Connection *connection) {
+    Exchange *exchange = &connection->exchange;
     Job *job = exchange->job;
     if (!job) return;
 
-    if (job->state == JOB_RUNNING) exchange->totals = reply_totals(job->reply);
+    if (job->state == JOB_RUNNING) {
+        exchange->totals = reply_totals(job->reply);
+        exchange->model_name = connection->site->catalog.offers[job->offer].model->name;
+    }
     job_leave(job);
     exchange->job = NULL;
 }
@@ -58,15 +63,37 @@ static void leave_job(Exchange *exchange) {
 void connection_refuse(Connection *connection) {
     CHECK(connection->state != CONNECTION_SENDING);
     connection->exchange.is_refused = true;
-    leave_job(&connection->exchange);
+    leave_job(connection);
     resume(connection);
 }
 
 void connection_drop(Connection *connection) {
     connection->is_dropped = true;
-    leave_job(&connection->exchange);
+    leave_job(connection);
     resume(connection);
     (void)shutdown(connection->socket, SHUT_RDWR);
+}
+
+static const char *header(const Connection *connection, const char *name) {
+    return MHD_lookup_connection_value(connection->handle, MHD_HEADER_KIND, name);
+}
+
+static void copy_header(const Connection *connection, const char *from, const char *to,
+                        struct MHD_Response *response) {
+    const char *value = header(connection, from);
+    if (value) MHD_add_response_header(response, to, value);
+}
+
+static void share_with_page(const Connection *connection, struct MHD_Response *response) {
+    copy_header(connection, "Origin", "Access-Control-Allow-Origin", response);
+    MHD_add_response_header(response, "Access-Control-Expose-Headers", "Retry-After");
+    MHD_add_response_header(response, "Vary", "Origin");
+    if (!connection->exchange.admission.is_preflight) return;
+
+    copy_header(connection, "Access-Control-Request-Headers", "Access-Control-Allow-Headers",
+                response);
+    MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, HEAD, POST");
+    MHD_add_response_header(response, "Access-Control-Max-Age", "600");
 }
 
 static bool send_response(Connection *connection, HttpStatus status, const char *content_type,
@@ -74,11 +101,13 @@ static bool send_response(Connection *connection, HttpStatus status, const char 
     if (!response) return false;
     MHD_add_response_header(response, "Content-Type", content_type);
     MHD_add_response_header(response, "Cache-Control", "no-store");
+    if (connection->exchange.admission.is_from_page) share_with_page(connection, response);
 
     if (status == HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
     if (status == HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(response, "Allow", route_methods(connection->exchange.route));
+        MHD_add_response_header(response, "Allow",
+                                route_methods(connection->exchange.admission.route));
     if (status == HTTP_TOO_MANY_REQUESTS || status == HTTP_SERVICE_UNAVAILABLE)
         MHD_add_response_header(response, "Retry-After", RETRY_AFTER_SECONDS);
 
@@ -98,12 +127,19 @@ static bool send_page(Connection *connection, const char *path) {
     const Exchange *exchange = &connection->exchange;
     char storage[PAGE_BYTES_MAX];
     Buffer buffer = buffer_over(storage, sizeof storage);
-    Page page = {.allowed = exchange->allowed, .status = HTTP_OK, .json.out = &buffer};
+    const Admission *admission = &exchange->admission;
+    Page page = {.dialect = admission->dialect,
+                 .allowed = admission->allowed,
+                 .status = HTTP_OK,
+                 .json.out = &buffer};
 
     if (exchange->is_refused)
         page_refuse(&page, &exchange->refusal);
+    else if (admission->is_preflight)
+        page.status = HTTP_NO_CONTENT;
     else
-        exchange->route->write_page(connection->site, path + strlen(exchange->route->path), &page);
+        admission->route->write_page(connection->site, path + strlen(admission->route->path),
+                                     &page);
     CHECK(!buffer.overflowed);
 
     Text text = page.lasting.data ? page.lasting : buffer_text(&buffer);
@@ -123,6 +159,8 @@ static ssize_t read_reply(void *context, uint64_t position, char *out, size_t ca
     if (status == WRITE_END) return MHD_CONTENT_READER_END_OF_STREAM;
     if (status == WRITE_WAIT) suspend(connection);
 
+    if (length > 0) connection->wrote_at = os_seconds();
+
     credit(connection, length);
     return (ssize_t)length;
 }
@@ -131,12 +169,10 @@ static bool send_reply(Connection *connection, const Reply *reply) {
     struct MHD_Response *response = MHD_create_response_from_callback(
         MHD_SIZE_UNKNOWN, ANSWER_BLOCK_BYTES, read_reply, connection, NULL);
 
+    connection->wrote_at = os_seconds();
+
     const char *type = reply_streams(reply) ? "text/event-stream" : "application/json";
     return send_response(connection, HTTP_OK, type, response);
-}
-
-static const char *header(const Connection *connection, const char *name) {
-    return MHD_lookup_connection_value(connection->handle, MHD_HEADER_KIND, name);
 }
 
 /* 0 for a body in chunks. libmicrohttpd has checked the number. */
@@ -179,12 +215,15 @@ bool connection_take_head(Connection *connection, const char *method, const char
         .path = path,
         .authorization = header(connection, "Authorization"),
         .x_api_key = header(connection, "x-api-key"),
+        .host = header(connection, "Host"),
+        .origin = header(connection, "Origin"),
+        .anthropic_version = header(connection, "anthropic-version"),
     };
-    Admission admission;
-    bool is_admitted = site_admit(connection->site, &visit, &admission, &exchange->refusal);
-    exchange->route = admission.route;
-    exchange->allowed = admission.allowed;
-    if (is_admitted && (!exchange->route->api || expect_body(connection))) return true;
+    Admission *admission = &exchange->admission;
+    if (site_admit(connection->site, &visit, admission, &exchange->refusal)) {
+        if (!admission->is_preflight) exchange->api = admission->route->api;
+        if (!exchange->api || expect_body(connection)) return true;
+    }
 
     connection_refuse(connection);
     if (header(connection, "Expect") || declared_length(connection) > DISCARDED_BYTES_MAX)
@@ -195,7 +234,7 @@ bool connection_take_head(Connection *connection, const char *method, const char
 /* Put off until the body's first byte, so that a client that sends none holds nothing. */
 static void join_queue(Connection *connection) {
     Exchange *exchange = &connection->exchange;
-    exchange->job = queue_admit(connection->queue, exchange->route->api, exchange->allowed,
+    exchange->job = queue_admit(connection->queue, exchange->api, exchange->admission.allowed,
                                 exchange->body_bytes_max, &exchange->refusal);
     connection->kept_up_until = os_seconds();
     if (exchange->job) return;
@@ -207,7 +246,7 @@ static void join_queue(Connection *connection) {
 
 bool connection_take_body(Connection *connection, const char *data, size_t *length) {
     Exchange *exchange = &connection->exchange;
-    if (!exchange->job && !exchange->is_refused && exchange->route->api) join_queue(connection);
+    if (!exchange->job && !exchange->is_refused && exchange->api) join_queue(connection);
 
     if (exchange->job && exchange->job->state == JOB_NEEDS_BODY_ROOM) {
         suspend(connection);
@@ -238,7 +277,7 @@ static void end_upload(Connection *connection) {
 
     if (exchange->job) {
         job_end_upload(exchange->job);
-    } else if (!exchange->is_refused && exchange->route->api) {
+    } else if (!exchange->is_refused && exchange->api) {
         (void)refuse(&exchange->refusal, HTTP_BAD_REQUEST, NULL,
                      "the body is empty; send a JSON object");
         connection_refuse(connection);
@@ -275,6 +314,12 @@ static bool wait_is_over(const Connection *connection) {
     }
 }
 
+void connection_keep_alive(Connection *connection, double now) {
+    bool is_waiting = connection->is_suspended && connection->state == CONNECTION_SENDING;
+    if (is_waiting && now - connection->wrote_at >= KEEP_ALIVE_SECONDS)
+        reply_ask_keep_alive(connection->exchange.job->reply);
+}
+
 bool connection_wake(Connection *connection) {
     if (!connection->is_suspended || !wait_is_over(connection)) return false;
 
@@ -283,7 +328,7 @@ bool connection_wake(Connection *connection) {
 }
 
 static void log_exchange(const Exchange *exchange, bool is_complete) {
-    char storage[256];
+    char storage[384];
     Buffer line = buffer_over(storage, sizeof storage);
 
     buffer_add_string(&line, exchange->summary);
@@ -294,15 +339,17 @@ static void log_exchange(const Exchange *exchange, bool is_complete) {
 
     buffer_format(&line, ", %.3f s", os_seconds() - exchange->began_at);
     if (exchange->totals.prompt_tokens > 0)
-        buffer_format(&line, ", %zu prompt tokens, %zu generated", exchange->totals.prompt_tokens,
-                      exchange->totals.generated_tokens);
+        buffer_format(&line, ", %zu prompt tokens, %zu generated, by %.100s",
+                      exchange->totals.prompt_tokens, exchange->totals.generated_tokens,
+                      exchange->model_name);
     log_info("%s", line.data);
 }
 
 void connection_end_exchange(Connection *connection, bool is_complete) {
     Exchange *exchange = &connection->exchange;
-    leave_job(exchange);
+    leave_job(connection);
     enter(connection, CONNECTION_IDLE);
 
-    if (!exchange->route || !exchange->route->is_probe) log_exchange(exchange, is_complete);
+    const Route *route = exchange->admission.route;
+    if (!route || !route->is_probe) log_exchange(exchange, is_complete);
 }

@@ -19,8 +19,8 @@ typedef enum ConnectionState {
 
 /* All that starts afresh with each request. */
 typedef struct Exchange {
-    const Route *route;
-    OfferSet allowed;
+    Admission admission;
+    const Api *api; /* NULL unless a body is expected. */
     Job *job;
 
     size_t body_bytes_max; /* As declared, or the limit for a body sent in chunks. */
@@ -29,10 +29,11 @@ typedef struct Exchange {
     bool is_refused;
     Refusal refusal;
 
-    char summary[96]; /* These four are for the log. */
+    char summary[96]; /* These five are for the log. */
     double began_at;
     HttpStatus status; /* 0 until the answer begins. */
     ReplyTotals totals;
+    const char *model_name;
 } Exchange;
 
 typedef struct Connection {
@@ -49,6 +50,8 @@ typedef struct Connection {
     /* Follows the clock while the client moves bytes at a fair rate, and falls behind otherwise. */
     double kept_up_until;
 
+    double wrote_at; /* To a stream. */
+
     Exchange exchange;
 } Connection;
 
@@ -60,6 +63,9 @@ bool connection_answer(Connection *connection, const char *path);
 
 /* After the answer, or in place of it. */
 void connection_end_exchange(Connection *connection, bool is_complete);
+
+/* Has a waiting stream say something, if it has been quiet for long. */
+void connection_keep_alive(Connection *connection, double now);
 
 /* Resumes a suspended connection whose wait is over. Returns whether it did. */
 bool connection_wake(Connection *connection);

@@ -17,10 +17,15 @@
 #define SLOW_READER_SECONDS 5.0
 #define SLOW_CONNECTION_SECONDS 3.0
 
+#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+
 #define CLOSING_SECONDS 2.0
 
 /* The longest sleep while there is something that only looking will show. */
 #define TICK_MILLISECONDS 100
+
+/* Likewise, while a stream may come to need a keep-alive. */
+#define QUIET_MILLISECONDS 1000
 
 /* Left for the rest of the program. */
 #define OTHER_FILES 64
@@ -95,7 +100,8 @@ static uint32_t allow_connections(void) {
     return (uint32_t)max_size(spare, 1);
 }
 
-bool http_open(Http *http, int socket, Site *site, Queue *queue, Waker *waker, Error *err) {
+bool http_open(Http *http, int socket, const Tls *tls, Site *site, Queue *queue, Waker *waker,
+               Error *err) {
     http->listening = socket;
     http->connection_limit = allow_connections();
     http->site = site;
@@ -111,10 +117,21 @@ bool http_open(Http *http, int socket, Site *site, Queue *queue, Waker *waker, E
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
-    http->daemon = MHD_start_daemon(MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, NULL,
-                                    MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    struct MHD_OptionItem tls_options[] = {
+        {tls->key.data ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, (void *)tls->key.data},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)tls->certificate.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END, 0, NULL},
+    };
+
+    unsigned flags = MHD_ALLOW_SUSPEND_RESUME | (tls->key.data ? MHD_USE_TLS : 0);
+    http->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, NULL, MHD_OPTION_ARRAY,
+                                    options, MHD_OPTION_ARRAY, tls_options, MHD_OPTION_END);
 
     if (http->daemon) return true;
+    if (tls->key.data)
+        return fail(err, "the certificate and key could not be used; --ssl-certfile and "
+                         "--ssl-keyfile must be a matching pair in PEM, with no password");
     return fail(err, "libmicrohttpd could not start; check the limits on memory and open files");
 }
 
@@ -178,6 +195,7 @@ static bool tend_connections(Http *http, Shortage shortage) {
         if (connection->state == CONNECTION_UNUSED) continue;
 
         if (http->is_closing) has_changed |= refuse_if_unanswered(connection);
+        connection_keep_alive(connection, now);
         has_changed |= connection_wake(connection) || evict_if_slow(connection, shortage, now);
     }
     return has_changed;
@@ -206,6 +224,7 @@ static void watch_suspended(const Http *http, Watch *watch) {
         const Connection *connection = &http->connections[i];
         if (!connection->is_suspended) continue;
 
+        if (connection->state == CONNECTION_SENDING) watch_at_most(watch, QUIET_MILLISECONDS);
         if (connection->has_unread_input)
             watch_at_most(watch, TICK_MILLISECONDS);
         else
@@ -269,6 +288,12 @@ void http_turn(Http *http) {
     if (FD_ISSET(http->waker->read_end, &watch.readable)) waker_clear(http->waker);
     drop_those_who_left(http, &watch);
     MHD_run_from_select(http->daemon, &watch.readable, &watch.writable, &watch.failed);
+}
+
+bool http_is_busy(const Http *http) {
+    for (size_t i = 0; i < CONNECTIONS_MAX; i++)
+        if (http->connections[i].exchange.job) return true;
+    return false;
 }
 
 static bool has_exchanges(const Http *http) {

@@ -75,7 +75,7 @@ static bool is_loopback(const Address *address) {
     return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-static void describe(Port *port) {
+static void describe(Port *port, const char *scheme) {
     Address bound = {0};
     socklen_t length = sizeof bound;
     CHECK(getsockname(port->socket, &bound.any, &length) == 0);
@@ -86,11 +86,12 @@ static void describe(Port *port) {
                       NI_NUMERICHOST | NI_NUMERICSERV) == 0);
 
     bool is_v6 = bound.any.sa_family == AF_INET6;
-    snprintf(port->url, sizeof port->url, is_v6 ? "http://[%s]:%s" : "http://%s:%s", host, service);
+    snprintf(port->url, sizeof port->url, is_v6 ? "%s://[%s]:%s" : "%s://%s:%s", scheme, host,
+             service);
     port->is_loopback = is_loopback(&bound);
 }
 
-bool port_open(Port *port, const char *host, uint16_t number, Error *err) {
+bool port_open(Port *port, const char *host, uint16_t number, const char *scheme, Error *err) {
     struct addrinfo *found;
     if (!resolve(host, number, &found, err)) return false;
 
@@ -106,6 +107,6 @@ bool port_open(Port *port, const char *host, uint16_t number, Error *err) {
         return fail(err, "cannot listen on %s port %u (%s); %s", host, number, strerror(code),
                     advice_for(code));
 
-    describe(port);
+    describe(port, scheme);
     return true;
 }

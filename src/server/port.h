@@ -13,6 +13,6 @@ typedef struct Port {
 } Port;
 
 /* `host` is a name or an address; an IPv6 address may be in brackets. */
-bool port_open(Port *port, const char *host, uint16_t number, Error *err);
+bool port_open(Port *port, const char *host, uint16_t number, const char *scheme, Error *err);
 
 #endif

@@ -1,5 +1,7 @@
 #include "server/reply.h"
 
+#include "server/sse.h"
+
 /* Pieces are gathered until there is this much to send. */
 #define BATCH_BYTES (8 * KIB)
 #define BUFFER_BYTES (BATCH_BYTES + PIECE_BYTES_MAX)
@@ -19,6 +21,7 @@ struct Reply {
     JsonWriter json;
     Buffer buffer;
     size_t sent; /* Of the buffer. */
+    bool owes_keep_alive;
     bool has_ended;
 };
 
@@ -92,16 +95,34 @@ bool reply_take_news(Reply *reply) {
     return atomic_exchange(&reply->has_news, false);
 }
 
-static void refill(Reply *reply) {
-    buffer_clear(&reply->buffer);
-    reply->sent = 0;
+void reply_ask_keep_alive(Reply *reply) {
+    reply->owes_keep_alive = true;
+    atomic_store(&reply->has_news, true);
+}
 
+static void gather(Reply *reply) {
     WriteStatus status = reply->has_ended ? WRITE_END : WRITE_MORE;
     while (status == WRITE_MORE && reply->buffer.length < BATCH_BYTES)
         status = reply->api->write(reply->answer, &reply->json);
 
     CHECK(!reply->buffer.overflowed);
     reply->has_ended = status == WRITE_END;
+}
+
+static void refill(Reply *reply) {
+    buffer_clear(&reply->buffer);
+    reply->sent = 0;
+    gather(reply);
+
+    bool is_silent = reply->buffer.length == 0 && !reply->has_ended;
+    if (is_silent && reply->owes_keep_alive) {
+        if (reply->api->write_keep_alive)
+            reply->api->write_keep_alive(reply->answer, &reply->json);
+        else
+            sse_write_comment(&reply->json);
+        gather(reply);
+    }
+    reply->owes_keep_alive = false;
 }
 
 WriteStatus reply_read(Reply *reply, char *out, size_t capacity, size_t *length) {

@@ -25,6 +25,9 @@ bool reply_streams(const Reply *reply);
 /* Whether there may be more to read than at the last call. */
 bool reply_take_news(Reply *reply);
 
+/* The next read gives something, even if the engine has not. */
+void reply_ask_keep_alive(Reply *reply);
+
 /* Copies the answer's next bytes. With none to give, says why: WRITE_WAIT or WRITE_END.
  * An answer that is not streamed must have been released. */
 WriteStatus reply_read(Reply *reply, char *out, size_t capacity, size_t *length);

@@ -9,9 +9,11 @@
 #include "server/port.h"
 
 #define HTTP_STACK_BYTES (256 * KIB)
+#define DRAIN_POLL_MICROSECONDS 5000
 
 struct Server {
     Port port;
+    Tls tls;
     Waker waker;
     Site site;
     Queue queue;
@@ -19,21 +21,31 @@ struct Server {
     Service service;
 
     pthread_t thread;
+    atomic_bool is_drained;
     atomic_bool is_stopping;
 };
 
 static void *run_http(void *argument) {
     Server *server = argument;
 
-    while (!atomic_load(&server->is_stopping)) http_turn(&server->http);
+    while (!atomic_load(&server->is_stopping)) {
+        if (atomic_load(&server->site.is_draining) && !http_is_busy(&server->http))
+            atomic_store(&server->is_drained, true);
+        http_turn(&server->http);
+    }
+
     http_close(&server->http);
     return NULL;
 }
 
 static bool start_http(Server *server, const ServerOptions *options, Error *err) {
-    if (!port_open(&server->port, options->host, options->port, err)) return false;
+    const char *scheme = server->tls.key.data ? "https" : "http";
+    if (!port_open(&server->port, options->host, options->port, scheme, err)) return false;
 
-    if (!http_open(&server->http, server->port.socket, &server->site, &server->queue,
+    /* A key keeps such pages out as well, and leaves a proxy free to pass on any name. */
+    server->site.origins.checks_host = server->port.is_loopback && !options->api_key;
+
+    if (!http_open(&server->http, server->port.socket, &server->tls, &server->site, &server->queue,
                    &server->waker, err)) {
         close(server->port.socket);
         return false;
@@ -62,11 +74,15 @@ Server *server_start(const ServerOptions *options, Error *err) {
         return NULL;
     }
 
+    if (!origins_check(options->allowed_origins, err)) return NULL;
+
     Server *server = calloc(1, sizeof *server);
     CHECK(server);
-    site_open(&server->site, options->api_key);
+    site_open(&server->site, options);
 
-    if (!start_threads(server, options, err)) {
+    if (!tls_load(&server->tls, options->certificate_path, options->key_path, err) ||
+        !start_threads(server, options, err)) {
+        tls_free(&server->tls);
         free(server);
         return NULL;
     }
@@ -95,6 +111,15 @@ void server_ready(Server *server, const Service *service) {
     site_ready(&server->site, &server->service);
 }
 
+void server_drain(Server *server, uint32_t seconds) {
+    atomic_store(&server->site.is_draining, true);
+    waker_wake(&server->waker);
+
+    double deadline = os_seconds() + seconds;
+    while (!atomic_load(&server->is_drained) && os_seconds() < deadline)
+        usleep(DRAIN_POLL_MICROSECONDS);
+}
+
 void server_stop(Server *server) {
     atomic_store(&server->is_stopping, true);
     waker_wake(&server->waker);
@@ -102,5 +127,6 @@ void server_stop(Server *server) {
 
     queue_stop(&server->queue);
     waker_close(&server->waker);
+    tls_free(&server->tls);
     free(server);
 }

@@ -11,7 +11,10 @@ typedef struct Server Server;
 typedef struct ServerOptions {
     const char *host;
     uint16_t port;       /* 0 lets the system choose. */
-    const char *api_key; /* NULL for none. */
+    const char *api_key; /* NULL for none, as are the rest. */
+    const char *allowed_origins;
+    const char *certificate_path;
+    const char *key_path;
 } ServerOptions;
 
 /* All of it outlives the server. */
@@ -32,6 +35,9 @@ void server_report_progress(void *server, const char *label, uint64_t done, uint
 bool server_offer(Server *server, const Offer *offer, Error *err);
 
 void server_ready(Server *server, const Service *service);
+
+/* Turns new requests away, and waits up to this long for the others to be answered. */
+void server_drain(Server *server, uint32_t seconds);
 
 /* Stop the engine first, so that every request has been released. */
 void server_stop(Server *server);

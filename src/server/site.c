@@ -4,12 +4,15 @@
 #include <strings.h>
 #include <time.h>
 
+#include "server/anthropic/anthropic.h"
 #include "server/openai/openai.h"
+#include "server/responses/responses.h"
 #include "server/tokens/tokens.h"
 
-void site_open(Site *site, const char *api_key) {
+void site_open(Site *site, const ServerOptions *options) {
     *site = (Site){
-        .api_key = api_key,
+        .api_key = options->api_key,
+        .origins = {.allowed = options->allowed_origins, .own_name = options->host},
         .started_at = time(NULL),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .load.label = "starting",
@@ -39,18 +42,20 @@ static LoadState load_state(Site *site) {
 
 void page_refuse(Page *page, const Refusal *refusal) {
     page->status = refusal->status;
-    openai_write_error(&page->json, refusal);
+    page->dialect->write_error(&page->json, refusal);
 }
 
 static void write_health(Site *site, const char *rest_of_path, Page *page) {
     (void)rest_of_path;
     LoadState load = load_state(site);
+    bool is_draining = atomic_load(&site->is_draining);
     JsonWriter *json = &page->json;
 
     json_begin_object(json, NULL);
-    json_put_string(json, "status", load.service ? "ok" : "loading");
+    json_put_string(json, "status", is_draining ? "stopping" : load.service ? "ok" : "loading");
+    if (is_draining || !load.service) page->status = HTTP_SERVICE_UNAVAILABLE;
+
     if (!load.service) {
-        page->status = HTTP_SERVICE_UNAVAILABLE;
         json_put_string(json, "stage", load.label);
         json_put_size(json, "done_bytes", load.done);
         json_put_size(json, "total_bytes", load.total);
@@ -63,15 +68,35 @@ static void write_plan(Site *site, const char *rest_of_path, Page *page) {
     page->lasting = load_state(site).service->plan_json;
 }
 
+static void write_model_list(const Site *site, Page *page) {
+    const ServedModel *first = NULL;
+    const ServedModel *last = NULL;
+    json_begin_object(&page->json, NULL);
+    json_begin_array(&page->json, "data");
+
+    for (uint32_t i = 0; i < site->catalog.count; i++) {
+        if (!offer_set_has(page->allowed, i)) continue;
+
+        last = site->catalog.offers[i].model;
+        if (!first) first = last;
+        page->dialect->write_model(&page->json, last, site->started_at);
+    }
+
+    json_end_array(&page->json);
+    page->dialect->describe_list(&page->json, first, last);
+    json_end_object(&page->json);
+}
+
 /* The list, or the one model that the path names. */
 static void write_models(Site *site, const char *name, Page *page) {
     uint32_t index;
     Refusal refusal;
 
     if (name[0] == '\0')
-        openai_write_models(&page->json, &site->catalog, page->allowed, site->started_at);
+        write_model_list(site, page);
     else if (catalog_find(&site->catalog, page->allowed, text_of(name), &index, &refusal))
-        openai_write_model(&page->json, site->catalog.offers[index].model, site->started_at);
+        page->dialect->write_model(&page->json, site->catalog.offers[index].model,
+                                   site->started_at);
     else
         page_refuse(page, &refusal);
 }
@@ -79,6 +104,9 @@ static void write_models(Site *site, const char *name, Page *page) {
 static const Route routes[] = {
     {"/v1/chat/completions", .api = &openai_chat_api},
     {"/v1/completions", .api = &openai_completions_api},
+    {"/v1/responses", .api = &responses_api},
+    {"/v1/messages", .api = &anthropic_messages_api},
+    {"/v1/messages/count_tokens", .api = &anthropic_count_tokens_api},
     {"/v1/embeddings", .api = &openai_embeddings_api},
     {"/v1/models", .write_page = write_models},
     {"/v1/models/", .write_page = write_models},
@@ -155,11 +183,11 @@ static bool refuse_path(const Visit *visit, Refusal *refusal) {
                   visit->path, known.data);
 }
 
-bool site_admit(Site *site, const Visit *visit, Admission *admission, Refusal *refusal) {
-    const Route *found = find_route(text_of(visit->path));
+static bool admit_to_route(Site *site, const Visit *visit, Admission *admission, Refusal *refusal) {
+    const Route *found = admission->route;
     bool is_probe = found && found->is_probe;
     bool is_ready = load_state(site).service != NULL;
-    *admission = (Admission){found, is_ready ? offers_opened(site, visit) : 0};
+    if (is_ready) admission->allowed = offers_opened(site, visit);
 
     bool is_known = is_ready ? admission->allowed != 0 : has_key(visit, site->api_key);
     if (!is_probe && !is_known)
@@ -177,5 +205,21 @@ bool site_admit(Site *site, const Visit *visit, Admission *admission, Refusal *r
     if (!is_probe && !is_ready)
         return refuse(refusal, HTTP_SERVICE_UNAVAILABLE, "model_loading",
                       "the model is still loading; try again when /health answers 200");
-    return true;
+    return is_probe || !atomic_load(&site->is_draining) || refuse_as_stopping(refusal);
+}
+
+bool site_admit(Site *site, const Visit *visit, Admission *admission, Refusal *refusal) {
+    Text path = text_of(visit->path);
+    bool is_anthropic = visit->anthropic_version || text_starts_with(path, text_of("/v1/messages"));
+    *admission = (Admission){
+        .route = find_route(path),
+        .dialect = is_anthropic ? &anthropic_dialect : &openai_dialect,
+    };
+
+    if (!origins_admit(&site->origins, visit->origin, visit->host, refusal)) return false;
+    admission->is_from_page = visit->origin != NULL;
+
+    /* It carries no key. */
+    admission->is_preflight = visit->origin && strcmp(visit->method, "OPTIONS") == 0;
+    return admission->is_preflight || admit_to_route(site, visit, admission, refusal);
 }

@@ -3,8 +3,10 @@
 #define SNUG_SERVER_SITE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
-#include "server/api.h"
+#include "server/dialect.h"
+#include "server/origins.h"
 #include "server/server.h"
 
 typedef struct LoadState {
@@ -16,19 +18,22 @@ typedef struct LoadState {
 
 typedef struct Site {
     const char *api_key; /* NULL for none. */
-    int64_t started_at;  /* In seconds since 1970. */
-    Catalog catalog;     /* The loader's until the site is ready, and then fixed. */
+    Origins origins;
+    int64_t started_at; /* In seconds since 1970. */
+    Catalog catalog;    /* The loader's until the site is ready, and then fixed. */
 
     pthread_mutex_t lock; /* The loader writes `load` and the HTTP thread reads it. */
     LoadState load;
+    atomic_bool is_draining; /* New requests are turned away. */
 } Site;
 
-void site_open(Site *site, const char *api_key);
+void site_open(Site *site, const ServerOptions *options);
 void site_report_progress(Site *site, const char *label, uint64_t done, uint64_t total);
 void site_ready(Site *site, const Service *service);
 
 /* An answer that is whole at once: what `json` wrote, unless `lasting` is set. */
 typedef struct Page {
+    const Dialect *dialect;
     OfferSet allowed; /* The models that the visitor may see. */
     HttpStatus status;
     JsonWriter json;
@@ -50,11 +55,17 @@ typedef struct Visit {
     const char *path;
     const char *authorization;
     const char *x_api_key;
+    const char *host;
+    const char *origin;
+    const char *anthropic_version;
 } Visit;
 
 typedef struct Admission {
     const Route *route; /* Whenever the path has one, even if the visit is refused. */
+    const Dialect *dialect;
     OfferSet allowed;
+    bool is_from_page; /* One that is allowed, and may read the answer. */
+    bool is_preflight; /* A browser asks what that page may send. */
 } Admission;
 
 bool site_admit(Site *site, const Visit *visit, Admission *admission, Refusal *refusal);

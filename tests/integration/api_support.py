@@ -85,7 +85,7 @@ def connect(server):
 
 
 def head(path, *headers):
-    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: test", *headers, "", ""]).encode()
+    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: localhost", *headers, "", ""]).encode()
 
 
 def request_bytes(path, **body):

@@ -67,17 +67,15 @@ WRONG_VALUES = {
 }
 
 UNSUPPORTED_VALUES = {
-    "response_format": [{"type": "json_object"}, {"type": "json_schema", "json_schema": {}}],
-    "tool_choice": ["required", {"type": "function", "function": {"name": "f"}}],
+    "response_format": [{"type": "regex"}, {"type": "json_schema", "json_schema": {}}],
     "modalities": [["text", "audio"]],
     "audio": [{"voice": "alloy"}],
     "functions": [[{"name": "f"}]],
     "suffix": ["end"],
     "best_of": [2],
-    "min_tokens": [1],
+    "min_tokens": [-1],
     "prompt_logprobs": [0, 5],
     "guided_json": [{"type": "object"}],
-    "continue_final_message": [True],
     "truncate_prompt_tokens": [5],
 }
 

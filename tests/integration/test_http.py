@@ -28,6 +28,8 @@ BODY_BYTES_MAX = MIB + 16 * 1024
 ROUTES = [
     ("POST", CHAT),
     ("POST", COMPLETIONS),
+    ("POST", "/v1/responses"),
+    ("POST", "/v1/embeddings"),
     ("POST", "/tokenize"),
     ("POST", "/detokenize"),
     ("GET", "/v1/models"),

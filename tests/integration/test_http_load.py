@@ -71,7 +71,7 @@ def assert_serves(server, **extra):
 def catch_up(server):
     """Connections are accepted in order, so what was sent on earlier ones has now been read."""
     with connect(server) as connection:
-        connection.sendall(b"GET /health HTTP/1.1\r\nHost: test\r\n\r\n")
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert receive(connection).status == 200
 
 
@@ -213,7 +213,8 @@ def test_a_reader_that_stalls_is_cut_only_when_its_memory_is_needed(small, hold)
 
 
 def test_stopping_answers_every_request_in_flight(folder, hold):
-    with Server(folder, "--max-model-len", 65536, "--max-num-seqs", 1, "--threads", 1) as server:
+    flags = ["--max-model-len", 65536, "--max-num-seqs", 1, "--threads", 1]
+    with Server(folder, *flags, "--shutdown-timeout", 1) as server:
         streaming = receive(hold(send(server, COMPLETIONS, stream=True, **ENDLESS)))
         waiting = [hold(send(server, COMPLETIONS, **ENDLESS)) for _ in range(20)]
         hold(connect(server)).sendall(head(COMPLETIONS, "Content-Length: 100") + b"{")

@@ -33,7 +33,7 @@ static bool offer_models(Server *server, const Instance *instance, const Options
 
 /* Until now a signal simply ends the process, which leaves nothing behind that matters. */
 static bool serve_until_signal(Server *server, Engine *engine, const Service *service,
-                               double started, Error *err) {
+                               const Options *options, double started, Error *err) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
@@ -52,11 +52,19 @@ static bool serve_until_signal(Server *server, Engine *engine, const Service *se
 
     /* A second signal ends it at once. */
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    if (received == SIGTERM) server_drain(server, options->shutdown_timeout);
     return true;
 }
 
 static bool load_and_serve(Planned *planned, const Options *options, double started, Error *err) {
-    ServerOptions listening = {options->host, (uint16_t)options->port, options->api_key};
+    ServerOptions listening = {
+        .host = options->host,
+        .port = (uint16_t)options->port,
+        .api_key = options->api_key,
+        .allowed_origins = options->allowed_origins,
+        .certificate_path = options->ssl_certfile,
+        .key_path = options->ssl_keyfile,
+    };
     Server *server = server_start(&listening, err);
     if (!server) return false;
     log_info("listening on %s", server_url(server));
@@ -68,8 +76,9 @@ static bool load_and_serve(Planned *planned, const Options *options, double star
     }
 
     Service service = {instance.request_memory, buffer_text(&planned->json)};
-    bool served = offer_models(server, &instance, options, err) &&
-                  serve_until_signal(server, instance.models[0].engine, &service, started, err);
+    bool served =
+        offer_models(server, &instance, options, err) &&
+        serve_until_signal(server, instance.models[0].engine, &service, options, started, err);
 
     engine_stop(instance.models[0].engine);
     server_stop(server);

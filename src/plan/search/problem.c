@@ -74,7 +74,8 @@ bool problem_arrange(Problem *problem, Error *err) {
 
     uint32_t threads = flags->on.spec_count > 0 ? USUAL_THREADS : supply_threads(&problem->supply);
     problem->thread_count = flags->threads ? flags->threads : threads;
-    problem->process_bytes = process_allowance(problem->thread_count, table_bytes);
+    problem->process_bytes =
+        process_allowance(problem->thread_count, table_bytes, flags->serves_tls);
     choose_kv_blocks(problem);
     return true;
 }

@@ -5,11 +5,14 @@
 #include <time.h>
 
 #include "base/os.h"
+#include "server/openai/message.h"
 #include "server/openai/openai.h"
+#include "server/sse.h"
 
 typedef struct Choice {
     const Request *request;
     OutputReader reader; /* At the start of the span being written, or of the next. */
+    Message message;
     size_t characters;
     bool has_begun;
     bool has_ended;
@@ -18,6 +21,7 @@ typedef struct Choice {
 typedef enum Phase {
     PHASE_BETWEEN_SPANS,
     PHASE_DOCUMENT_PASSES,
+    PHASE_MESSAGE,
     PHASE_CHOICE_PASSES,
 } Phase;
 
@@ -46,12 +50,26 @@ typedef struct Answer {
     Cursor cursor;
 } Answer;
 
+static void choice_layout(Arena *arena, const AnswerOptions *options, const Request *request,
+                          Choice *choice) {
+    Message message = {.streams = options->streams};
+    if (options->format->has_messages)
+        message.transcript = transcript_layout(arena, &options->transcript, request);
+    if (!choice) return;
+
+    *choice = (Choice){.request = request, .message = message};
+    output_open(&choice->reader, request, options->model->tokenizer, options->echo);
+}
+
 void *answer_layout(Arena *arena, const Draft *draft, Request *const *requests) {
     Answer *answer = arena_take(arena, 1, sizeof *answer);
     Choice *choices = arena_take(arena, draft->spec_count, sizeof *choices);
+    const AnswerOptions *options = draft->details;
+
+    for (uint32_t i = 0; i < draft->spec_count; i++)
+        choice_layout(arena, options, answer ? requests[i] : NULL, answer ? &choices[i] : NULL);
     if (!answer) return NULL;
 
-    const AnswerOptions *options = draft->details;
     *answer = (Answer){
         .options = *options,
         .created = time(NULL),
@@ -60,52 +78,49 @@ void *answer_layout(Arena *arena, const Draft *draft, Request *const *requests) 
     };
     snprintf(answer->id, sizeof answer->id, "%s-%016" PRIx64 "%016" PRIx64,
              options->format->id_prefix, os_random(), os_random());
-
-    for (uint32_t i = 0; i < draft->spec_count; i++) {
-        choices[i] = (Choice){.request = requests[i]};
-        output_open(&choices[i].reader, requests[i], options->model->tokenizer, options->echo);
-    }
     return answer;
 }
 
-static void begin_event(JsonWriter *json) {
-    buffer_add_string(json->out, "data: ");
-    json->needs_comma = false;
+static void put_details(JsonWriter *json, const char *key, const char *name, size_t count) {
+    json_begin_object(json, key);
+    json_put_size(json, name, count);
+    json_end_object(json);
 }
 
-static void end_event(JsonWriter *json) {
-    buffer_add_string(json->out, "\n\n");
-}
-
-/* A prompt counts once, however many choices it has. */
+/* Of what has been written. A prompt counts once, however many choices it has. */
 static void write_usage(const Answer *answer, JsonWriter *json) {
+    bool is_final = answer->ended_count == answer->choice_count;
+    bool reasons = answer->options.transcript.reply.format.reasoning != REASONING_NONE;
     size_t prompt = 0;
     size_t cached = 0;
     size_t generated = 0;
+    size_t reasoning = 0;
 
     for (uint32_t i = 0; i < answer->choice_count; i++) {
-        const Request *request = answer->choices[i].request;
-        generated += request_progress(request).generated;
+        const Choice *choice = &answer->choices[i];
+        uint32_t prompt_count = request_spec(choice->request)->prompt.count;
+
+        generated += sub_sat(choice->reader.position, prompt_count);
+        if (reasons) reasoning += transcript_reasoning_tokens(choice->message.transcript);
         if (i % answer->options.samples != 0) continue;
 
-        prompt += request_spec(request)->prompt.count;
-        cached += request_cached_tokens(request);
+        prompt += prompt_count;
+        if (is_final) cached += request_cached_tokens(choice->request);
     }
 
     json_begin_object(json, "usage");
     json_put_size(json, "prompt_tokens", prompt);
     json_put_size(json, "completion_tokens", generated);
     json_put_size(json, "total_tokens", prompt + generated);
-    json_begin_object(json, "prompt_tokens_details");
-    json_put_size(json, "cached_tokens", cached);
-    json_end_object(json);
+    if (is_final) put_details(json, "prompt_tokens_details", "cached_tokens", cached);
+    if (reasons) put_details(json, "completion_tokens_details", "reasoning_tokens", reasoning);
     json_end_object(json);
 }
 
 static void begin_document(const Answer *answer, JsonWriter *json) {
     const AnswerOptions *options = &answer->options;
     const AnswerFormat *format = options->format;
-    if (options->streams) begin_event(json);
+    if (options->streams) sse_begin_data(json);
 
     json_begin_object(json, NULL);
     json_put_string(json, "id", answer->id);
@@ -124,7 +139,7 @@ static void end_document(const Answer *answer, bool has_usage, JsonWriter *json)
         json_put_null(json, "usage");
 
     json_end_object(json);
-    if (answer->options.streams) end_event(json);
+    if (answer->options.streams) sse_end_data(json);
 }
 
 static WriteStatus end_answer(const Answer *answer, JsonWriter *json) {
@@ -139,9 +154,9 @@ static WriteStatus end_answer(const Answer *answer, JsonWriter *json) {
         end_document(answer, true, json);
     }
 
-    begin_event(json);
+    sse_begin_data(json);
     buffer_add_string(json->out, "[DONE]");
-    end_event(json);
+    sse_end_data(json);
     return WRITE_END;
 }
 
@@ -149,9 +164,9 @@ static WriteStatus break_off(JsonWriter *json) {
     Refusal refusal;
     (void)refuse_as_stopping(&refusal);
 
-    begin_event(json);
-    openai_write_error(json, &refusal);
-    end_event(json);
+    sse_begin_data(json);
+    openai_dialect.write_error(json, &refusal);
+    sse_end_data(json);
     return WRITE_END;
 }
 
@@ -205,8 +220,23 @@ static void begin_choice(Answer *answer, JsonWriter *json) {
     json_begin_object(json, NULL);
     json_put_int(json, "index", answer->span.choice);
 
-    answer->phase = PHASE_CHOICE_PASSES;
+    const Span *span = &answer->span;
+    const Choice *choice = &answer->choices[span->choice];
+    answer->phase = choice->message.transcript ? PHASE_MESSAGE : PHASE_CHOICE_PASSES;
     answer->pass = answer->options.format->choice_passes;
+
+    /* So that a delta holds what its own token completes. */
+    uint32_t limit = span->is_last ? UINT32_MAX : choice->reader.position + span->token_count;
+    if (choice->message.transcript) transcript_set_limit(choice->message.transcript, limit);
+}
+
+static WriteStatus continue_message(Answer *answer, JsonWriter *json) {
+    Message *message = &answer->choices[answer->span.choice].message;
+    if (!message_write(message, json)) return WRITE_MORE;
+
+    answer->span.is_last &= !message->has_held;
+    answer->phase = PHASE_CHOICE_PASSES;
+    return WRITE_MORE;
 }
 
 static WriteStatus begin_span(Answer *answer, JsonWriter *json) {
@@ -224,18 +254,18 @@ static WriteStatus begin_span(Answer *answer, JsonWriter *json) {
     return WRITE_MORE;
 }
 
-static const char *finish_reason(const Span *span) {
+static const char *finish_reason(const Span *span, const Transcript *transcript) {
     if (!span->is_last) return NULL;
-    return request_progress(span->request).finish == FINISH_LENGTH ? "length" : "stop";
+    if (request_progress(span->request).finish == FINISH_LENGTH) return "length";
+    return transcript && transcript_calls(transcript) > 0 ? "tool_calls" : "stop";
 }
 
 static void end_span(Answer *answer, JsonWriter *json) {
     const Span *span = &answer->span;
-    json_put_string(json, "finish_reason", finish_reason(span));
-    json_end_object(json);
-    if (answer->options.streams) end_document(answer, false, json);
-
     Choice *choice = &answer->choices[span->choice];
+    json_put_string(json, "finish_reason", finish_reason(span, choice->message.transcript));
+    json_end_object(json);
+
     OutputEvent event;
     for (uint32_t i = 0; i < span->token_count; i++) output_next(&choice->reader, &event);
 
@@ -243,6 +273,9 @@ static void end_span(Answer *answer, JsonWriter *json) {
     choice->has_ended = span->is_last;
     answer->ended_count += span->is_last;
     answer->phase = PHASE_BETWEEN_SPANS;
+
+    const AnswerOptions *options = &answer->options;
+    if (options->streams) end_document(answer, options->counts_each_chunk, json);
 }
 
 static void open_cursor(Answer *answer, const Pass *pass) {
@@ -289,6 +322,7 @@ static bool continue_pass(Answer *answer, const Pass *pass, JsonWriter *json) {
 WriteStatus answer_write(void *state, JsonWriter *json) {
     Answer *answer = state;
     if (answer->phase == PHASE_BETWEEN_SPANS) return begin_span(answer, json);
+    if (answer->phase == PHASE_MESSAGE) return continue_message(answer, json);
 
     if (*answer->pass) {
         if (continue_pass(answer, *answer->pass, json)) answer->pass++;

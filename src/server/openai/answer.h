@@ -7,7 +7,7 @@
 #define SNUG_SERVER_OPENAI_ANSWER_H
 
 #include "engine/output.h"
-#include "server/api.h"
+#include "server/chat/turn.h"
 
 typedef struct AnswerFormat AnswerFormat;
 
@@ -17,9 +17,11 @@ typedef struct AnswerOptions {
     uint32_t samples; /* Choices for each prompt. */
     bool streams;
     bool streams_usage;
+    bool counts_each_chunk; /* Its usage so far. */
     bool echo;
     bool token_ids;
-    bool names_by_id; /* In logprobs. */
+    bool names_by_id;          /* In logprobs. */
+    TranscriptSpec transcript; /* For a format that has messages. */
 } AnswerOptions;
 
 typedef struct Span {
@@ -47,6 +49,7 @@ struct AnswerFormat {
     const char *id_prefix;
     const char *object;
     const char *chunk_object;
+    bool has_messages; /* One goes before the passes of each choice. */
 
     /* Each list ends with NULL. The first goes before "choices", over the document's first span. */
     const Pass *const *document_passes;

@@ -1,21 +1,7 @@
 /* chat.c: /v1/chat/completions. */
-#include "server/openai/conversation.h"
 #include "server/openai/openai.h"
 #include "server/openai/passes.h"
 #include "server/openai/settings.h"
-
-static bool begin_message(const Span *span, JsonWriter *json) {
-    json_begin_object(json, span->options->streams ? "delta" : "message");
-    if (span->is_first) json_put_string(json, "role", "assistant");
-    json_begin_string(json, "content");
-    return true;
-}
-
-static void end_message(const Span *span, JsonWriter *json) {
-    (void)span;
-    json_end_string(json);
-    json_end_object(json);
-}
 
 static bool begin_logprobs(const Span *span, JsonWriter *json) {
     return pass_begin_logprobs(span, "content", json);
@@ -54,15 +40,15 @@ static bool write_logprobs(const Span *span, const OutputEvent *event, uint32_t 
     return true;
 }
 
-static const Pass message_pass = {begin_message, pass_write_text, .end = end_message};
 static const Pass logprobs_pass = {begin_logprobs, write_logprobs, .end = pass_end_logprobs};
 
 static const AnswerFormat format = {
     .id_prefix = "chatcmpl",
+    .has_messages = true,
     .object = "chat.completion",
     .chunk_object = "chat.completion.chunk",
     .document_passes = (const Pass *const[]){&prompt_ids_pass, NULL},
-    .choice_passes = (const Pass *const[]){&message_pass, &logprobs_pass, &token_ids_pass, NULL},
+    .choice_passes = (const Pass *const[]){&logprobs_pass, &token_ids_pass, NULL},
 };
 
 static bool read_logprobs(const json_t *body, RequestSpec *spec, Error *err) {
@@ -75,20 +61,43 @@ static bool read_logprobs(const json_t *body, RequestSpec *spec, Error *err) {
     return true;
 }
 
+static bool read_tool_choice(const json_t *choice, Chat *chat, Error *err) {
+    const json_t *function = json_member(choice, "function");
+    if (function) return chat_require_tool(chat, function, err);
+
+    Text word = json_text(json_is_object(choice) ? json_member(choice, "type") : choice);
+    return !choice || chat_choose_tools(chat, word, "required", err);
+}
+
+bool openai_translate(const Call *call, Chat *chat, Error *err) {
+    const json_t *body = call->body;
+    chat->messages = json_member(body, "messages");
+    chat->tools = json_member(body, "tools");
+    chat->allows_one_call = json_is_false(json_member(body, "parallel_tool_calls"));
+
+    return read_tool_choice(json_member(body, "tool_choice"), chat, err) &&
+           json_read_bool(body, "continue_final_message", &chat->continues_last, err) &&
+           json_read_string(body, "reasoning_effort", &chat->effort, err) &&
+           json_format_read(json_member(body, "response_format"), "response_format", &chat->json,
+                            err);
+}
+
 static bool read_chat(const Call *call, Draft *draft, Refusal *refusal) {
     Error *err = &refusal->error;
     if (json_is_true(json_member(call->body, "echo")))
         return fail(err, "'echo' is not supported in chat; use /v1/completions");
 
-    Settings settings = {
-        .spec = {.max_tokens = UINT32_MAX, .starts_text = true},
-        .options.format = &format,
-    };
-    Tokens prompt;
+    Generation generation = GENERATION_PLAIN;
+    AnswerOptions options = {.format = &format};
+    Turn turn;
 
-    return read_logprobs(call->body, &settings.spec, err) && settings_read(call, &settings, err) &&
-           conversation_tokenize(call, &prompt, err) &&
-           settings_draft(call, &settings, &prompt, 1, draft, refusal);
+    if (!read_logprobs(call->body, &generation.spec, err) ||
+        !settings_read(call, &generation, &options, err) ||
+        !turn_draft(call, openai_translate, &generation, &turn, draft, refusal))
+        return false;
+
+    options.transcript = turn.transcript;
+    return call_keep_details(call, &options, sizeof options, draft, err);
 }
 
 const Api openai_chat_api = {

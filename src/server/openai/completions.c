@@ -118,25 +118,32 @@ static const AnswerFormat format = {
     .choice_passes = choice_passes,
 };
 
-static bool read_logprobs(const json_t *body, Settings *settings, Error *err) {
-    RequestSpec *spec = &settings->spec;
+static bool read_logprobs(const json_t *body, bool echo, RequestSpec *spec, Error *err) {
     spec->logprobs = json_member(body, "logprobs") != NULL;
-    spec->prompt_logprobs = spec->logprobs && settings->options.echo;
+    spec->prompt_logprobs = spec->logprobs && echo;
     return json_read_u32(body, "logprobs", 0, TOP_LOGPROBS_MAX, &spec->top_logprobs, err);
 }
 
 static bool read_completion(const Call *call, Draft *draft, Refusal *refusal) {
     Error *err = &refusal->error;
-    Settings settings = {.spec.max_tokens = DEFAULT_MAX_TOKENS, .options.format = &format};
+    const json_t *body = call->body;
+    Generation generation = GENERATION_PLAIN;
+    AnswerOptions options = {.format = &format};
+    JsonFormat json = {0};
     Tokens prompts[CHOICES_MAX];
     uint32_t count;
 
-    settings.spec.prompt_is_bare = json_is_false(json_member(call->body, "add_special_tokens"));
+    generation.spec.max_tokens = DEFAULT_MAX_TOKENS;
+    generation.spec.prompt_is_bare = json_is_false(json_member(body, "add_special_tokens"));
 
-    return json_read_bool(call->body, "echo", &settings.options.echo, err) &&
-           read_logprobs(call->body, &settings, err) && settings_read(call, &settings, err) &&
+    return json_read_bool(body, "echo", &options.echo, err) &&
+           read_logprobs(body, options.echo, &generation.spec, err) &&
+           settings_read(call, &generation, &options, err) &&
+           json_format_read(json_member(body, "response_format"), "response_format", &json, err) &&
+           turn_constrain_bare(call, json, &generation.spec, err) &&
            prompts_read(call, "prompt", prompts, &count, err) &&
-           settings_draft(call, &settings, prompts, count, draft, refusal);
+           generation_draft(call, &generation, prompts, count, draft, refusal) &&
+           call_keep_details(call, &options, sizeof options, draft, err);
 }
 
 const Api openai_completions_api = {

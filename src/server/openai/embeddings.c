@@ -45,8 +45,7 @@ static bool read_embeddings(const Call *call, Draft *draft, Refusal *refusal) {
         return false;
 
     RequestSpec *specs = call_take(call, embeddings.count, sizeof *specs, err);
-    Embeddings *details = call_take(call, 1, sizeof *details, err);
-    if (!specs || !details) return false;
+    if (!specs) return false;
 
     for (uint32_t i = 0; i < embeddings.count; i++) {
         specs[i] = spec;
@@ -54,9 +53,8 @@ static bool read_embeddings(const Call *call, Draft *draft, Refusal *refusal) {
         if (!call_fit_context(call, &specs[i], refusal)) return false;
     }
 
-    *details = embeddings;
-    *draft = (Draft){specs, embeddings.count, .details = details};
-    return true;
+    *draft = (Draft){.specs = specs, .spec_count = embeddings.count};
+    return call_keep_details(call, &embeddings, sizeof embeddings, draft, err);
 }
 
 static void *layout_embeddings(Arena *arena, const Draft *draft, Request *const *requests) {

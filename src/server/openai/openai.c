@@ -3,6 +3,7 @@
 static const char *error_type(HttpStatus status) {
     switch (status) {
     case HTTP_UNAUTHORIZED: return "authentication_error";
+    case HTTP_FORBIDDEN: return "permission_error";
     case HTTP_NOT_FOUND: return "not_found_error";
     case HTTP_TOO_MANY_REQUESTS: return "rate_limit_error";
     case HTTP_SERVICE_UNAVAILABLE: return "server_error";
@@ -10,18 +11,22 @@ static const char *error_type(HttpStatus status) {
     }
 }
 
-void openai_write_error(JsonWriter *json, const Refusal *refusal) {
-    json_begin_object(json, NULL);
+void openai_put_error(JsonWriter *json, const Refusal *refusal) {
     json_begin_object(json, "error");
     json_put_string(json, "message", refusal->error.message);
     json_put_string(json, "type", error_type(refusal->status));
     json_put_null(json, "param");
     json_put_string(json, "code", refusal->code);
     json_end_object(json);
+}
+
+static void write_error(JsonWriter *json, const Refusal *refusal) {
+    json_begin_object(json, NULL);
+    openai_put_error(json, refusal);
     json_end_object(json);
 }
 
-void openai_write_model(JsonWriter *json, const ServedModel *model, int64_t created) {
+static void write_model(JsonWriter *json, const ServedModel *model, int64_t created) {
     json_begin_object(json, NULL);
     json_put_string(json, "id", model->name);
     json_put_string(json, "object", "model");
@@ -31,15 +36,10 @@ void openai_write_model(JsonWriter *json, const ServedModel *model, int64_t crea
     json_end_object(json);
 }
 
-void openai_write_models(JsonWriter *json, const Catalog *catalog, OfferSet allowed,
-                         int64_t created) {
-    json_begin_object(json, NULL);
+static void describe_list(JsonWriter *json, const ServedModel *first, const ServedModel *last) {
+    (void)first;
+    (void)last;
     json_put_string(json, "object", "list");
-    json_begin_array(json, "data");
-
-    for (uint32_t i = 0; i < catalog->count; i++)
-        if (offer_set_has(allowed, i)) openai_write_model(json, catalog->offers[i].model, created);
-
-    json_end_array(json);
-    json_end_object(json);
 }
+
+const Dialect openai_dialect = {write_error, write_model, describe_list};

@@ -2,18 +2,17 @@
 #ifndef SNUG_SERVER_OPENAI_OPENAI_H
 #define SNUG_SERVER_OPENAI_OPENAI_H
 
-#include "server/api.h"
-#include "server/catalog.h"
+#include "server/chat/prompt.h"
+#include "server/dialect.h"
 
 extern const Api openai_chat_api;
 extern const Api openai_completions_api;
 extern const Api openai_embeddings_api;
+extern const Dialect openai_dialect;
 
-void openai_write_error(JsonWriter *json, const Refusal *refusal);
+/* The "error" member, of a body or of an event. */
+void openai_put_error(JsonWriter *json, const Refusal *refusal);
 
-/* `created` is in seconds since 1970. */
-void openai_write_model(JsonWriter *json, const ServedModel *model, int64_t created);
-void openai_write_models(JsonWriter *json, const Catalog *catalog, OfferSet allowed,
-                         int64_t created);
+bool openai_translate(const Call *call, Chat *chat, Error *err);
 
 #endif

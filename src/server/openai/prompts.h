@@ -2,7 +2,7 @@
 #ifndef SNUG_SERVER_OPENAI_PROMPTS_H
 #define SNUG_SERVER_OPENAI_PROMPTS_H
 
-#include "server/openai/settings.h"
+#include "server/generation.h"
 
 bool prompts_read(const Call *call, const char *field, Tokens prompts[CHOICES_MAX], uint32_t *count,
                   Error *err);

@@ -1,7 +1,7 @@
 #include "server/tokens/tokens.h"
 
 #include "engine/output.h"
-#include "server/openai/conversation.h"
+#include "server/openai/openai.h"
 #include "server/token_name.h"
 
 /* The ids that either answer is written from. */
@@ -38,6 +38,14 @@ static void *layout_listing(Arena *arena, const Draft *draft, Request *const *re
     return listing;
 }
 
+static bool read_conversation(const Call *call, Tokens *tokens, Error *err) {
+    ChatPrompt prompt;
+    if (!chat_prompt_read(call, openai_translate, &prompt, err)) return false;
+
+    *tokens = prompt.tokens;
+    return true;
+}
+
 static bool read_tokenize(const Call *call, Draft *draft, Refusal *refusal) {
     Error *err = &refusal->error;
     const Tokenizer *tokenizer = call_tokenizer(call, "/tokenize", err);
@@ -45,8 +53,7 @@ static bool read_tokenize(const Call *call, Draft *draft, Refusal *refusal) {
 
     if (!listing || !json_read_bool(call->body, "return_token_strs", &listing->has_names, err))
         return false;
-    if (json_member(call->body, "messages"))
-        return conversation_tokenize(call, &listing->tokens, err);
+    if (json_member(call->body, "messages")) return read_conversation(call, &listing->tokens, err);
 
     const json_t *prompt = json_member(call->body, "prompt");
     if (!json_is_string(prompt)) return fail(err, "send a string in 'prompt', or 'messages'");

@@ -1,11 +1,13 @@
 #include "unit/unit.h"
 
 #include "engine/request_memory.h"
+#include "server/openai/answer.h"
 #include "server/openai/openai.h"
 #include "server/reply.h"
 
 static size_t share_bytes(const RequestSpec *spec) {
-    Draft draft = {.specs = spec, .spec_count = 1};
+    AnswerOptions options = {.format = &(AnswerFormat){0}};
+    Draft draft = {.specs = spec, .spec_count = 1, .details = &options};
     Arena measure = {0};
     reply_layout(&measure, &openai_completions_api, &draft);
     return measure.used;

@@ -1,4 +1,4 @@
-#include "server/openai/unsupported.h"
+#include "server/unsupported.h"
 
 static bool is_empty(const json_t *value) {
     if (json_is_number(value)) return json_number_value(value) == 0;
@@ -17,16 +17,8 @@ static bool is_one(const json_t *value) {
     return json_number_value(value) == 1;
 }
 
-static bool is_text_format(const json_t *value) {
-    return text_is(json_text(json_member(value, "type")), "text");
-}
-
 static bool is_text_alone(const json_t *value) {
     return json_array_size(value) == 1 && text_is(json_text(json_array_get(value, 0)), "text");
-}
-
-static bool forces_no_tool(const json_t *value) {
-    return text_is(json_text(value), "auto") || text_is(json_text(value), "none");
 }
 
 #define LEAVE_OUT "is not supported; leave it out"
@@ -36,25 +28,23 @@ static const struct {
     bool (*asks_nothing)(const json_t *value);
     const char *complaint;
 } fields[] = {
-    {"response_format", is_text_format, "supports only {\"type\": \"text\"}; ask in the prompt"},
-    {"tool_choice", forces_no_tool, "cannot force a call; send \"auto\" or \"none\""},
     {"modalities", is_text_alone, "supports only [\"text\"]; leave it out"},
     {"best_of", is_one, "is not supported; use 'n' and choose by the logprobs"},
     {"functions", is_empty, "is not supported; use 'tools'"},
-    {"min_tokens", is_empty, "is not supported; use 'ignore_eos' for a fixed length"},
     {"prompt_logprobs", is_false, "is not supported; use 'echo' and 'logprobs' on /v1/completions"},
     {"chat_template", is_empty, "is not supported in a request; serve with --chat-template"},
     {"truncate_prompt_tokens", is_empty, "is not supported; shorten the prompt"},
     {"allowed_token_ids", is_empty, "is not supported; use 'logit_bias'"},
     {"bad_words", is_empty, "is not supported; use 'logit_bias'"},
+    {"web_search_options", is_false, LEAVE_OUT},
+    {"mcp_servers", is_empty, "is not supported; call the tools from the client"},
     {"audio", is_empty, LEAVE_OUT},
     {"suffix", is_empty, LEAVE_OUT},
-    {"continue_final_message", is_empty, LEAVE_OUT},
     {"include_stop_str_in_output", is_empty, LEAVE_OUT},
     {"prompt_embeds", is_empty, LEAVE_OUT},
     {"use_beam_search", is_empty, LEAVE_OUT},
-    {"structured_outputs", is_empty, LEAVE_OUT},
-    {"guided_json", is_empty, LEAVE_OUT},
+    {"structured_outputs", is_empty, "is not supported; use 'response_format'"},
+    {"guided_json", is_empty, "is not supported; use 'response_format'"},
     {"guided_regex", is_empty, LEAVE_OUT},
     {"guided_choice", is_empty, LEAVE_OUT},
     {"guided_grammar", is_empty, LEAVE_OUT},

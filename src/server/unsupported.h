@@ -1,7 +1,7 @@
 /* unsupported.h: fields that we know and do not honour. Ignoring one would change the answer's
  * meaning in silence, so it is refused by name. Fields that we do not know are ignored. */
-#ifndef SNUG_SERVER_OPENAI_UNSUPPORTED_H
-#define SNUG_SERVER_OPENAI_UNSUPPORTED_H
+#ifndef SNUG_SERVER_UNSUPPORTED_H
+#define SNUG_SERVER_UNSUPPORTED_H
 
 #include "base/json.h"
 

@@ -1,10 +1,4 @@
-#include "server/openai/conversation.h"
-
-typedef struct Preparation {
-    const Call *call;
-    json_t *messages;
-    json_t *decoded; /* The same with tool arguments as objects, or NULL when there are none. */
-} Preparation;
+#include "server/chat/messages.h"
 
 /* Templates test whether a key is there, and clients send back the nulls that they were given. */
 static void drop_nulls(json_t *object) {
@@ -34,10 +28,7 @@ static bool prepare_role(json_t *message, Error *err) {
 
 static bool read_part(const json_t *part, Text *text, Error *err) {
     Text type = json_is_string(part) ? text_of("text") : json_text(json_member(part, "type"));
-    if (type.length == 0) return fail(err, "each part of 'content' needs a 'type'");
-
-    if (!text_is(type, "text") && !text_is(type, "refusal"))
-        return fail(err, "content of type '%.40s' is not supported; send only text", type.data);
+    if (!text_is(type, "text") && !text_is(type, "refusal")) return chat_refuse_content(type, err);
 
     const json_t *string = json_is_string(part) ? part : json_member(part, type.data);
     if (!json_is_string(string))
@@ -83,7 +74,7 @@ static bool prepare_content(const Call *call, json_t *message, Error *err) {
     Text text = text_of("");
     if (content && !join_parts(call, content, &text, err)) return false;
 
-    json_object_set_new(message, "content", json_stringn_nocheck(text.data, text.length));
+    json_object_set_new(message, "content", chat_string(text));
     return true;
 }
 
@@ -138,84 +129,47 @@ static bool decode_arguments(const Call *call, json_t *function, Error *err) {
     return true;
 }
 
-/* On the wire arguments are JSON in a string, which most templates would encode a second time. */
-static bool decode_tool_calls(Preparation *preparation, size_t index, Error *err) {
-    const json_t *original = json_array_get(preparation->messages, index);
-    if (!json_member(original, "tool_calls")) return true;
+json_t *messages_decode_arguments(const Call *call, json_t *messages, Error *err) {
+    json_t *decoded = json_copy(messages);
 
-    if (!preparation->decoded) preparation->decoded = json_copy(preparation->messages);
-    json_t *message = json_deep_copy(original);
-    json_array_set_new(preparation->decoded, index, message);
+    for (size_t at = 0; at < json_array_size(messages); at++) {
+        if (!json_member(json_array_get(messages, at), "tool_calls")) continue;
 
-    const json_t *tool_calls = json_member(message, "tool_calls");
-    for (size_t i = 0; i < json_array_size(tool_calls); i++) {
-        json_t *function = json_member(json_array_get(tool_calls, i), "function");
-        if (!decode_arguments(preparation->call, function, err)) return false;
+        json_t *message = json_deep_copy(json_array_get(messages, at));
+        json_array_set_new(decoded, at, message);
+
+        const json_t *calls = json_member(message, "tool_calls");
+        for (size_t i = 0; i < json_array_size(calls); i++)
+            if (!decode_arguments(call, json_member(json_array_get(calls, i), "function"), err))
+                return NULL;
     }
-    return true;
+    return decoded;
 }
 
-static bool prepare_messages(void *context, Error *err) {
-    Preparation *preparation = context;
-    size_t count = json_array_size(preparation->messages);
+bool messages_encode_arguments(json_t *messages) {
+    bool has_calls = false;
+
+    for (size_t at = 0; at < json_array_size(messages); at++) {
+        const json_t *calls = json_member(json_array_get(messages, at), "tool_calls");
+
+        for (size_t i = 0; i < json_array_size(calls); i++) {
+            json_t *function = json_member(json_array_get(calls, i), "function");
+            const json_t *arguments = json_member(function, "arguments");
+            has_calls = true;
+
+            if (json_is_object(arguments))
+                json_object_set_new(function, "arguments", json_string(json_dumps(arguments, 0)));
+        }
+    }
+    return has_calls;
+}
+
+bool messages_prepare(const Call *call, Chat *chat, Error *err) {
+    size_t count = json_array_size(chat->messages);
     if (count == 0) return fail(err, "'messages' must be an array of at least one message");
 
     for (size_t i = 0; i < count; i++)
-        if (!prepare_message(preparation->call, json_array_get(preparation->messages, i), err) ||
-            !decode_tool_calls(preparation, i, err))
+        if (!prepare_message(call, json_array_get(chat->messages, i), err))
             return fail_in(err, "in messages[%zu]", i);
-    return true;
-}
-
-static bool read_context(const json_t *body, Conversation *conversation, Error *err) {
-    const json_t *tools = json_member(body, "tools");
-    if (tools && !check_functions(tools, "tools", err)) return false;
-
-    bool may_call = !text_is(json_text(json_member(body, "tool_choice")), "none");
-    if (may_call && json_array_size(tools) > 0) conversation->tools = tools;
-
-    conversation->variables = json_member(body, "chat_template_kwargs");
-    if (conversation->variables && !json_is_object(conversation->variables))
-        return fail(err, "'chat_template_kwargs' must be an object, not %s",
-                    json_kind(conversation->variables));
-
-    conversation->add_generation_prompt = true;
-    return json_read_bool(body, "add_generation_prompt", &conversation->add_generation_prompt, err);
-}
-
-static bool render(const Preparation *preparation, Conversation *conversation, Text *text,
-                   Error *err) {
-    const ChatTemplate *template = preparation->call->model->chat_template;
-    Arena *workspace = preparation->call->workspace;
-    size_t mark = workspace->used;
-
-    conversation->messages = preparation->decoded ? preparation->decoded : preparation->messages;
-    if (chat_template_render(template, conversation, workspace, text, err)) return true;
-    if (!preparation->decoded || err->kind == ERROR_NO_ROOM) return false;
-
-    /* A few templates want the arguments as a string, and fail on an object. */
-    Error ignored;
-    workspace->used = mark;
-    conversation->messages = preparation->messages;
-    return chat_template_render(template, conversation, workspace, text, &ignored);
-}
-
-bool conversation_tokenize(const Call *call, Tokens *prompt, Error *err) {
-    const Tokenizer *tokenizer = call_tokenizer(call, "'messages'", err);
-    if (!tokenizer) return false;
-    if (!call->model->chat_template)
-        return fail(err, "this model has no chat template; serve it with --chat-template FILE, "
-                         "or send a 'prompt' to /v1/completions");
-
-    /* A template writes its own BOS. */
-    bool adds_special = false;
-    Conversation conversation = {0};
-    Preparation preparation = {.call = call, .messages = json_member(call->body, "messages")};
-    Text text;
-
-    return json_read_bool(call->body, "add_special_tokens", &adds_special, err) &&
-           read_context(call->body, &conversation, err) &&
-           json_with_arena(call->workspace, prepare_messages, &preparation, err) &&
-           render(&preparation, &conversation, &text, err) &&
-           tokenizer_encode(tokenizer, text, adds_special, call->workspace, prompt, err);
+    return !chat->tools || check_functions(chat->tools, "tools", err);
 }
