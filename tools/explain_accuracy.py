@@ -131,7 +131,7 @@ def report(results: list[Result]) -> str:
 
 def write_model(case: Json, shared: Path, scratch: Path) -> Path:
     """Tensor headers over sparse files where the tensors are known, or else only a config."""
-    folder: Path = scratch / case.get("checkpoint", case["id"])
+    folder = scratch / str(case.get("checkpoint", case["id"]))
     if "config" in case:
         folder.mkdir()
         (folder / "config.json").write_text(json.dumps(case["config"]))

@@ -9,6 +9,11 @@
 #define LINE_COLUMNS 100
 #define LABEL_COLUMNS 13
 #define ITEM_COLUMNS 38
+#define VALUE_COLUMNS 12
+
+#define ONE_AT_A_TIME                                                                              \
+    "An engine measures the card while it loads, so start each once the one before it is healthy " \
+    "(in Compose, depends_on with condition: service_healthy)."
 
 static const char *const verdict_styles[] = {
     [VERDICT_STARTS] = BOLD_GREEN,
@@ -123,6 +128,27 @@ static void print_sum(const Terminal *terminal, const Sum *sum) {
                   sum->margin);
 }
 
+/* Each stage by its worst sum, as far as the one that fails. */
+static void print_stages(const Terminal *terminal, const Service *service) {
+    static const char *const marks[] = {
+        [VERDICT_STARTS] = "ok", [VERDICT_AT_RISK] = "at risk", [VERDICT_FAILS] = "FAILS"};
+    if (service->launch->evidence.failed || !service_has_rules(service)) return;
+
+    const char *separator = "\n    ";
+    Verdict verdict = VERDICT_STARTS;
+
+    for (LaunchStage stage = LAUNCH_STAGE_STARTUP_FREE;
+         stage <= LAUNCH_STAGE_RUNTIME && verdict != VERDICT_FAILS; stage++) {
+        verdict = replay_stage_verdict(&service->replay, stage);
+        if (verdict == VERDICT_UNKNOWN) continue;
+
+        fprintf(terminal->out, "%s%s ", separator, launch_stage_name(stage));
+        paint(terminal, verdict_styles[verdict], marks[verdict]);
+        separator = " > ";
+    }
+    fputc('\n', terminal->out);
+}
+
 static void print_missing(const Terminal *terminal, const Service *service) {
     for (size_t i = 0; i < service->missing_count; i++) {
         const char *flag = service->missing[i];
@@ -132,7 +158,7 @@ static void print_missing(const Terminal *terminal, const Service *service) {
             request = "--on with the GPUs, as in --on H100, --on 8xL4 or --on gpu:24GiB.";
         if (strcmp(flag, "--model") == 0)
             request = "--model with the model's Hub name, or a folder that has its config.json.";
-        print_labelled(terminal, i == 0 ? "For the sums" : "", request);
+        print_labelled(terminal, i == 0 ? "Also give" : "", request);
     }
 }
 
@@ -157,6 +183,7 @@ static void print_notes(const Terminal *terminal, const Service *service) {
 typedef struct CommandLine {
     FILE *out;
     size_t column;
+    bool is_after_flag;
     bool has_secret;
 } CommandLine;
 
@@ -169,10 +196,14 @@ static void print_shell_word(FILE *out, const char *word) {
     if (bare == 0 || word[bare]) print_quoted(out, word + bare);
 }
 
-/* A long command breaks before a flag. */
+/* A long command breaks before a flag or an operand, and never between a flag and its value. */
 static void print_word(void *context, const char *word) {
     CommandLine *line = context;
-    bool breaks = word[0] == '-' && line->column + strlen(word) > LINE_COLUMNS - 20;
+    bool is_flag = word[0] == '-';
+    size_t end = line->column + strlen(word) + (is_flag ? VALUE_COLUMNS : 0);
+    bool breaks =
+        end > LINE_COLUMNS - 3 && (is_flag ? strcmp(word, "-m") != 0 : !line->is_after_flag);
+    line->is_after_flag = is_flag;
 
     fputs(line->column == 0 ? "    " : breaks ? " \\\n      " : " ", line->out);
     line->column = (line->column == 0 || breaks ? 6 : line->column + 1) + strlen(word);
@@ -206,33 +237,36 @@ static void print_reminder(FILE *out, bool has_secret) {
 static void print_service(const Terminal *terminal, const Explanation *explanation,
                           const Service *service) {
     FILE *out = terminal->out;
-    const Sum *sum = &service->replay.sums[service->hurdle];
+    bool has_sum = service->is_replayed && service->hurdle != HURDLE_COUNT &&
+                   service->replay.sums[service->hurdle].supply_name;
 
     print_heading(out, explanation, service);
     print_verdict(terminal, service);
-    if (service->is_replayed && sum->supply_name && !service->launch->evidence.started)
-        print_sum(terminal, sum);
+    if (has_sum && !service->launch->evidence.started) {
+        print_stages(terminal, service);
+        print_sum(terminal, &service->replay.sums[service->hurdle]);
+    }
     print_notes(terminal, service);
 
-    if (!service->fix.exists || explanation->fixed_together) return;
+    if (!service->fix.exists || explanation->sharing == SHARING_FIXED) return;
     fputc('\n', out);
     const char *lead = service->fix.needs_free_card ? "On a free card it starts" : "It starts";
     print_reminder(out, print_corrected(out, service, lead));
 }
 
 static void print_order(FILE *out, const Explanation *explanation) {
+    static const char *const outlooks[] = {
+        [SHARING_WORKS] = "They share a GPU, and work in the order above. " ONE_AT_A_TIME,
+        [SHARING_FIXED] = "They work together as follows. " ONE_AT_A_TIME,
+        [SHARING_TOO_FULL] = "No fractions are sure to fit them all, even with short contexts and "
+                             "small batches. Move one to another GPU, or use smaller checkpoints.",
+        [SHARING_UNSIZED] = "They share a GPU. Fractions that work together can be found once each "
+                            "of them can be sized.",
+    };
     const Group *order = &explanation->order;
-    if (!explanation->fixed_together) {
-        fputs("They share a GPU, and were judged as starting one at a time, in the order above.\n",
-              out);
-        return;
-    }
 
-    fputs(
-        "They work together as follows. Start each once the one before it is healthy (in compose,\n"
-        "depends_on with condition: service_healthy), as an engine measures the card while it "
-        "loads.\n",
-        out);
+    print_wrapped(out, outlooks[explanation->sharing], 0, 0);
+    if (explanation->sharing != SHARING_FIXED) return;
 
     bool has_secret = false;
     for (size_t i = 0; i < order->count; i++) {
@@ -255,7 +289,7 @@ static void print_equivalent(FILE *out, const Equivalent *equivalent) {
         fputs("\nIt does not fit in snug either. This lists what would:\n", out);
 
     equivalent_write(equivalent, (WordSink){print_word, &(CommandLine){.out = out}});
-    fputc('\n', out);
+    fputs(equivalent->fits ? "\nsnug serve takes the same flags, but for --on.\n" : "\n", out);
 }
 
 static void print_rule(const Terminal *terminal) {
@@ -272,7 +306,7 @@ void explain_view_print(FILE *out, const Explanation *explanation) {
         print_service(&terminal, explanation, &explanation->services[i]);
     }
 
-    if (explanation->shares_gpus) {
+    if (explanation->sharing != SHARING_NONE) {
         print_rule(&terminal);
         print_order(out, explanation);
     }

@@ -31,8 +31,10 @@ static bool list_models(Equivalent *equivalent, const Group *services, Subject *
     return true;
 }
 
-/* For a card that only a log has told of. */
+/* For a card that only a log has told of. One node's log says nothing of the other nodes. */
 static bool describe_card(Machines *on, const Service *service, Error *err) {
+    if (service->launch->engine == LAUNCH_PARALLAX) return false;
+
     char text[64];
     snprintf(text, sizeof text, "%uxgpu:%.2fGiB", setup_ranks(&service->setup),
              service->card.total_bytes / GIB);

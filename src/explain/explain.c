@@ -61,7 +61,35 @@ static bool prepare(Explanation *explanation, const Launches *launches, size_t i
         return fail_as(err, ERROR_USAGE, "--on names no GPU; give one, as in --on H100");
     if (!setup_read(launch, version_parse(service->version), &service->setup, err))
         return fail_in(err, "%s", launch->name);
+
+    /* Tutel starts a rank on every GPU that it sees. */
+    if (launch->engine == LAUNCH_TUTEL && service->setup.knobs[KNOB_TENSOR_PARALLEL] == 0)
+        service->setup.knobs[KNOB_TENSOR_PARALLEL] = service->card.per_machine;
     return find_model(explanation, service, flags.model, err);
+}
+
+/* One that fails gives its memory back. vLLM takes its fraction whatever the model is. */
+static Range held_by(const Service *service) {
+    if (service->verdict == VERDICT_FAILS) return range_of(0);
+    if (service->is_replayed) return service->replay.held_bytes;
+    if (service->launch->engine != LAUNCH_VLLM) return range_of(0);
+
+    Range budget = range_of(service->setup.knobs[KNOB_FRACTION] * service->card.total_bytes);
+    return range_add(budget, card_context(setup_ranks(&service->setup)));
+}
+
+static void note_who_is_absent(const Group *order, Service *service) {
+    for (size_t i = 0; i + 1 < order->count; i++) {
+        const Service *earlier = order->members[i];
+        bool is_absent = earlier->verdict == VERDICT_FAILS || !earlier->is_replayed;
+
+        if (is_absent && service->verdict == VERDICT_STARTS && service->is_replayed &&
+            !service->launch->evidence.started && services_share_a_gpu(service, earlier))
+            service_note(
+                service, NOTE_CAVEAT, "It shares its GPU with %s, which %s.", earlier->launch->name,
+                earlier->verdict == VERDICT_FAILS ? "fails and so is taken to hold none of it"
+                                                  : "could not be sized");
+    }
 }
 
 static void judge_in_order(Explanation *explanation) {
@@ -71,15 +99,16 @@ static void judge_in_order(Explanation *explanation) {
     for (size_t i = 0; i < explanation->count; i++) {
         Service *service = &explanation->services[i];
         if (explanation->are_attempts) order->count = 0;
-
         order->members[order->count++] = service;
-        service->card.held_bytes = group_held_before(order, order->count - 1, held);
+
+        /* A log's own figure has the others taken off already. */
+        if (service->launch->evidence.start_free_bytes == 0)
+            service->card.held_bytes = group_held_before(order, order->count - 1, held);
+
         judge_by_replay(service);
         judge_by_log(service);
-
-        /* One that fails gives its memory back. */
-        if (service->is_replayed && service->verdict != VERDICT_FAILS)
-            held[i] = service->replay.held_bytes;
+        note_who_is_absent(order, service);
+        held[i] = held_by(service);
     }
 }
 
@@ -90,15 +119,19 @@ static bool shares_gpus(const Group *group) {
     return false;
 }
 
-static void fix_together(Explanation *explanation) {
-    bool is_in_trouble = false;
+static Sharing fix_together(Group *order) {
+    Verdict worst = VERDICT_STARTS;
 
-    for (size_t i = 0; i < explanation->count; i++) {
-        const Service *service = &explanation->services[i];
-        if (!service->is_replayed || !service_has_rules(service)) return;
-        if (service->verdict >= VERDICT_AT_RISK) is_in_trouble = true;
+    for (size_t i = 0; i < order->count; i++) {
+        const Service *service = order->members[i];
+        if (!service->is_replayed || !service_has_rules(service) ||
+            !service_splits_evenly(service, &service->setup) || service->setup.unmodelled_may_save)
+            return SHARING_UNSIZED;
+        if (service->verdict > worst) worst = service->verdict;
     }
-    explanation->fixed_together = is_in_trouble && group_fix(&explanation->order);
+
+    if (worst == VERDICT_STARTS) return SHARING_WORKS;
+    return group_fix(order) ? SHARING_FIXED : SHARING_TOO_FULL;
 }
 
 bool explanation_make(Explanation *explanation, const Launches *launches, ExplainFlags flags,
@@ -114,12 +147,12 @@ bool explanation_make(Explanation *explanation, const Launches *launches, Explai
         if (!prepare(explanation, launches, i, flags, err)) return false;
 
     judge_in_order(explanation);
-    explanation->shares_gpus = shares_gpus(&explanation->order);
-    if (explanation->shares_gpus) fix_together(explanation);
+    bool are_apart = !shares_gpus(&explanation->order);
+    explanation->sharing = are_apart ? SHARING_NONE : fix_together(&explanation->order);
 
     for (size_t i = 0; i < explanation->count; i++) {
-        if (!explanation->shares_gpus) judge_find_fix(&explanation->services[i]);
-        judge_advise(&explanation->services[i]);
+        if (are_apart) judge_find_fix(&explanation->services[i]);
+        judge_advise(&explanation->services[i], are_apart);
     }
 
     equivalent_find(&explanation->equivalent, &explanation->order, flags.on);

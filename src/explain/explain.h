@@ -21,14 +21,21 @@ typedef struct Equivalent {
     uint32_t context; /* The shortest of the models', in a plan that fits. */
 } Equivalent;
 
+typedef enum Sharing {
+    SHARING_NONE,     /* No two services are on one GPU. */
+    SHARING_WORKS,    /* As they are. */
+    SHARING_FIXED,    /* Each has a fix, and they work in the order given. */
+    SHARING_TOO_FULL, /* No fractions work. */
+    SHARING_UNSIZED,  /* One of them cannot be replayed. */
+} Sharing;
+
 typedef struct Explanation {
     Service services[LAUNCHES_MAX];
     size_t count;
     bool are_attempts;
 
-    Group order;         /* Of a log's attempts, only the last. */
-    bool shares_gpus;    /* Then the order matters. */
-    bool fixed_together; /* Every service has a fix, and they work in that order. */
+    Group order; /* Of a log's attempts, only the last. */
+    Sharing sharing;
     Equivalent equivalent;
 
     Stock *stocks[LAUNCHES_MAX];

@@ -37,8 +37,8 @@ static void note_what_cannot_help(Service *service) {
             context, fraction);
 }
 
-/* Why no flag is offered. */
-static void advise_without_fix(Service *service) {
+/* On memory that others hold, and on why no flag is offered. */
+static void advise_on_room(Service *service) {
     const Card *card = &service->card;
     double taken = card->total_bytes - card_free(card, setup_ranks(&service->setup)).expected;
     bool is_taken = card->free_bytes > 0 && taken > card_context(2).high;
@@ -55,6 +55,11 @@ static void advise_without_fix(Service *service) {
             "Other processes hold %s of the card, and no setting starts in the rest. Find "
             "them with nvidia-smi or snug check, and stop them or start this server first.",
             bytes_text(taken).text);
+    else if (is_taken)
+        service_note(service, NOTE_ADVICE,
+                     "Other processes hold %s of the card. If they are left over from an earlier "
+                     "launch, stop them; if not, the command below makes room for them.",
+                     bytes_text(taken).text);
     else if (!service->fix.exists)
         service_note(
             service, NOTE_ADVICE,
@@ -87,7 +92,6 @@ static void advise_on_scratch(Service *service) {
 
 static void note_the_model(Service *service) {
     const Subject *subject = &service->stock->subject;
-    uint32_t ways = setup_split(&service->setup, KNOB_TENSOR_PARALLEL);
 
     if (subject->is_foreign)
         service_note(
@@ -97,16 +101,6 @@ static void note_the_model(Service *service) {
     else if (!subject_has_headers(subject))
         service_note(service, NOTE_CAVEAT,
                      "The weights are worked out from config.json, as the folder has none.");
-
-    if (service_has_rules(service) && !rank_count_divides(&subject->shape, ways))
-        service_note(
-            service, NOTE_CAVEAT,
-            "%u ranks cannot share its %u heads evenly, which %s refuses whatever the memory.",
-            ways, subject->shape.head_count, service_engine(service));
-    if (service_has_rules(service) && service->replay.context > subject->shape.context_max)
-        service_note(service, NOTE_CAVEAT,
-                     "The context is over the model's own %s tokens, which %s refuses by default.",
-                     count_text(subject->shape.context_max).text, service_engine(service));
 }
 
 static void note_the_launch(Service *service) {
@@ -130,19 +124,18 @@ static void note_the_launch(Service *service) {
         service_note(service, NOTE_CAVEAT,
                      "vLLM makes this check from 0.9.1 to 0.33. For another release, give "
                      "--engine-version.");
-    else if (service->verdict == VERDICT_AT_RISK)
+    else if (service->verdict == VERDICT_AT_RISK && service->stage != LAUNCH_STAGE_NONE)
         service_note(service, NOTE_CAVEAT,
                      "The ranges cover many releases of vLLM. --engine-version narrows them.");
 }
 
-void judge_advise(Service *service) {
-    bool is_in_trouble = service->verdict >= VERDICT_AT_RISK;
-    bool is_explained = service->is_replayed &&
-                        sum_verdict(&service->replay.sums[service->hurdle]) != VERDICT_STARTS;
+void judge_advise(Service *service, bool is_alone) {
+    bool is_in_trouble = service->verdict >= VERDICT_AT_RISK && service->hurdle != HURDLE_COUNT;
 
     if (is_in_trouble && service_has_rules(service)) note_what_cannot_help(service);
-    if (is_in_trouble && is_explained && !service->setup.unmodelled_may_save)
-        advise_without_fix(service);
+    if (is_in_trouble && is_alone && service_is_explained(service) &&
+        !service->setup.unmodelled_may_save)
+        advise_on_room(service);
     if (service->stage >= LAUNCH_STAGE_GRAPHS && !service_has_rules(service))
         advise_on_scratch(service);
 

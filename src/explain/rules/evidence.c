@@ -25,9 +25,10 @@ static void note_what_is_shown(Service *service) {
         buffer_format(&text, " %s was free at the start.",
                       bytes_text((double)evidence->start_free_bytes).text);
     if (evidence->asked_bytes > 0)
-        buffer_format(
-            &text, " An allocation of %s found %s.", bytes_text((double)evidence->asked_bytes).text,
-            evidence->free_bytes > 0 ? bytes_text((double)evidence->free_bytes).text : "no room");
+        buffer_format(&text, " An allocation of %s failed.",
+                      bytes_text((double)evidence->asked_bytes).text);
+    if (evidence->free_bytes > 0)
+        buffer_format(&text, " Only %s was free.", bytes_text((double)evidence->free_bytes).text);
     if (evidence->allocated_bytes > 0)
         buffer_format(&text, " PyTorch held %s.",
                       bytes_text((double)evidence->allocated_bytes).text);
@@ -38,18 +39,21 @@ static void note_what_is_shown(Service *service) {
     service_note(service, NOTE_SHOWN, "%s", text.data);
 }
 
-/* The sum of that stage with the least room, or HURDLE_COUNT if the engine has none. */
+/* The sum that bears on a logged stage, or the nearest one that this engine has. */
 static Hurdle hurdle_at(const Replay *replay, LaunchStage stage) {
-    Hurdle found = HURDLE_COUNT;
-
-    for (Hurdle hurdle = 0; hurdle < HURDLE_COUNT; hurdle++) {
-        const Sum *sum = &replay->sums[hurdle];
-        if (hurdle_stage(hurdle) != stage || !sum->supply_name) continue;
-
-        /* No engine holds its weights to the budget while it loads them. */
-        if (hurdle != HURDLE_WEIGHTS_IN_BUDGET) found = hurdle;
+    switch (stage) {
+    case LAUNCH_STAGE_STARTUP_FREE:
+        return replay->sums[HURDLE_BUDGET_IS_FREE].supply_name ? HURDLE_BUDGET_IS_FREE
+                                                               : HURDLE_WEIGHTS_IN_CARD;
+    case LAUNCH_STAGE_LOAD_PEAK:
+        return replay->sums[HURDLE_LOAD_PEAK].supply_name ? HURDLE_LOAD_PEAK
+                                                          : HURDLE_WEIGHTS_IN_CARD;
+    case LAUNCH_STAGE_KV: return HURDLE_POOL;
+    case LAUNCH_STAGE_GRAPHS:
+    case LAUNCH_STAGE_RUNTIME:
+        return replay->sums[HURDLE_RUNTIME].supply_name ? HURDLE_RUNTIME : HURDLE_GRAPHS;
+    default: return HURDLE_WEIGHTS_IN_CARD;
     }
-    return found;
 }
 
 static bool blame_the_loader(Service *service) {
@@ -63,8 +67,8 @@ static bool blame_the_loader(Service *service) {
 
     service->hurdle = HURDLE_WEIGHTS_IN_CARD;
     service_conclude(service, VERDICT_FAILS, LAUNCH_STAGE_WEIGHTS,
-                     "the loader is at fault: layers [%u, %u) are %s and fit, but it had allocated "
-                     "%s, %.1f times that",
+                     "layers [%u, %u) are %s and fit, but it had allocated %s, which is %.1f times "
+                     "that, so the loader is at fault",
                      evidence->first_layer, evidence->end_layer,
                      bytes_text(replay->rank.weights).text,
                      bytes_text((double)evidence->allocated_bytes).text, times);
@@ -112,41 +116,44 @@ static void explain_surprise(Service *service) {
                          "it ran out of memory though the sums leave room; check that --on and "
                          "--model are right, and that no other process took memory meanwhile");
     else
-        service_conclude(service, VERDICT_FAILS, service->stage, "it ran out of memory %s",
-                         moments[service->stage]);
+        service_conclude(service, VERDICT_FAILS, service->stage,
+                         "the log shows that it ran out of memory");
+}
+
+/* A budget under the weights is the first thing to mend, wherever that came to light. */
+static bool blame_the_budget(Service *service) {
+    const Replay *replay = &service->replay;
+    if (service->stage != LAUNCH_STAGE_LOAD_PEAK && service->stage != LAUNCH_STAGE_KV) return false;
+    if (sum_verdict(&replay->sums[HURDLE_WEIGHTS_IN_BUDGET]) != VERDICT_FAILS) return false;
+
+    service->hurdle = HURDLE_WEIGHTS_IN_BUDGET;
+    judge_give_reason(service, VERDICT_FAILS, service->stage);
+
+    if (service->stage == LAUNCH_STAGE_LOAD_PEAK &&
+        sum_verdict(&replay->sums[HURDLE_LOAD_PEAK]) == VERDICT_STARTS)
+        service_note(service, NOTE_LIKELY,
+                     "Nothing compares the budget with the weights before loading, so it went on "
+                     "to a spike of about %s (at most %s) while repacking. That fits on an empty "
+                     "card, so other processes held part of this one: start this server first.",
+                     bytes_text(replay->rank.repacking.expected).text,
+                     bytes_text(replay->rank.repacking.high).text);
+    return true;
 }
 
 static void explain_failure(Service *service) {
-    const Replay *replay = &service->replay;
     LaunchStage logged = service->launch->evidence.stage;
-    bool is_foreseen = service->is_replayed && replay_verdict(replay) != VERDICT_STARTS;
     if (logged != LAUNCH_STAGE_NONE) service->stage = logged;
 
-    Hurdle hurdle = service->is_replayed ? hurdle_at(replay, service->stage) : HURDLE_COUNT;
-    bool agrees = hurdle != HURDLE_COUNT && sum_verdict(&replay->sums[hurdle]) != VERDICT_STARTS;
-
-    /* A budget under the weights is the first thing to mend, wherever that came to light. */
-    bool is_doomed = is_foreseen && replay_verdict(replay) == VERDICT_FAILS &&
-                     hurdle_stage(service->hurdle) <= service->stage &&
-                     service->stage != LAUNCH_STAGE_WEIGHTS;
-
-    if (agrees && !is_doomed) service->hurdle = hurdle;
-    if (agrees || is_doomed) {
-        judge_give_reason(service, VERDICT_FAILS, service->stage);
-        if (!agrees && service->stage == LAUNCH_STAGE_LOAD_PEAK)
-            service_note(
-                service, NOTE_LIKELY,
-                "Nothing compares the budget with the weights before loading, so it went "
-                "on to a repacking spike of about %s. That fits on an empty card, so other "
-                "processes held part of this one: start this server first.",
-                bytes_text(replay->rank.repacking.expected).text);
-        return;
+    if (service->is_replayed) {
+        if (blame_the_loader(service) || blame_the_budget(service)) return;
+        service->hurdle = logged == LAUNCH_STAGE_NONE ? replay_decider(&service->replay)
+                                                      : hurdle_at(&service->replay, logged);
     }
 
-    if (service->stage <= LAUNCH_STAGE_LOAD_PEAK && hurdle == HURDLE_COUNT)
-        hurdle = HURDLE_WEIGHTS_IN_CARD;
-    if (hurdle != HURDLE_COUNT) service->hurdle = hurdle;
-    explain_surprise(service);
+    if (service_is_explained(service))
+        judge_give_reason(service, VERDICT_FAILS, service->stage);
+    else
+        explain_surprise(service);
 }
 
 static void explain_no_failure(Service *service) {
@@ -184,5 +191,5 @@ void judge_by_log(Service *service) {
     }
 
     note_what_is_shown(service);
-    if (!service->is_replayed || !blame_the_loader(service)) explain_failure(service);
+    explain_failure(service);
 }

@@ -111,7 +111,7 @@ static bool try_trims(const Search *search, Concession concession, uint32_t rank
 
     for (concession.trim = 0; concession.trim < TRIMS; concession.trim++) {
         Setup trial = concession_apply(concession, service);
-        if (ranks != setup_ranks(&trial))
+        if (ranks != setup_ranks(&trial) || !service_splits_evenly(service, &trial))
             trial = spread_over(trial, &service->stock->subject.shape, ranks);
         if (try_fractions(search, trial, fix)) return true;
     }
@@ -127,6 +127,14 @@ static uint32_t ranks_available(const Search *search) {
                    setup_ranks(&search->service->setup));
 }
 
+/* As many as it has, or the nearest fewer that can share the heads. */
+static uint32_t ranks_to_start_from(const Service *service) {
+    Setup setup = service->setup;
+    while (!service_splits_evenly(service, &setup))
+        setup.knobs[KNOB_TENSOR_PARALLEL] = setup_split(&setup, KNOB_TENSOR_PARALLEL) - 1;
+    return setup_ranks(&setup);
+}
+
 Fix fix_find(const Service *service, const Card *card, int percent_max) {
     Search search = {service, card, percent_max};
     uint32_t most = ranks_available(&search);
@@ -134,7 +142,7 @@ Fix fix_find(const Service *service, const Card *card, int percent_max) {
     Fix fix = {0};
 
     do {
-        for (uint32_t ranks = setup_ranks(&service->setup);; ranks = min_u32(2 * ranks, most)) {
+        for (uint32_t ranks = ranks_to_start_from(service);; ranks = min_u32(2 * ranks, most)) {
             if (try_trims(&search, concession, ranks, &fix)) return fix;
             if (ranks == most) break;
         }

@@ -54,7 +54,7 @@ static void describe_rest(const Service *service, Buffer *out) {
 
     buffer_add_string(out, "the KV pool fills all that ");
     describe_budget(service, out);
-    buffer_format(out, " allows, which leaves %s for the %s that is allocated after it",
+    buffer_format(out, " allows, which leaves %s, and what is allocated after it needs %s",
                   range_text(range_not_negative(range_subtract(sum->supply, budget))).text,
                   range_text(sum_needed(&rest)).text);
 }
@@ -63,7 +63,7 @@ static void describe_sum(const Service *service, Buffer *out) {
     const Sum *sum = &service->replay.sums[service->hurdle];
     SizeText supply = range_text(sum->supply);
     SizeText needed = range_text(sum_needed(sum));
-    bool is_padded = sum->needs[ITEM_PADDING].high > 0;
+    const char *padding = sum->needs[ITEM_PADDING].high > 0 ? " plus padding" : "";
     SizeText weights = range_text(sum->needs[ITEM_WEIGHTS]);
 
     switch (service->hurdle) {
@@ -72,14 +72,15 @@ static void describe_sum(const Service *service, Buffer *out) {
         buffer_format(out, " asks for %s, and %s is free", needed.text, supply.text);
         break;
     case HURDLE_WEIGHTS_IN_CARD:
-        buffer_format(out, "the weights are %s on one card%s, which has %s free", weights.text,
-                      is_padded ? " before padding" : "", supply.text);
+        buffer_format(out, "one card must hold %s of weights%s, and has %s free", weights.text,
+                      padding, supply.text);
         break;
     case HURDLE_WEIGHTS_IN_BUDGET:
-        buffer_add_string(out, "the budget is too small: ");
         describe_budget(service, out);
-        buffer_format(out, " gives %s, and the weights alone are %s%s", supply.text, weights.text,
-                      is_padded ? " before padding" : "");
+        buffer_format(out, " gives a budget of %s, %s %s of weights%s", supply.text,
+                      sum->supply.high < sum->needs[ITEM_WEIGHTS].low ? "too small for the"
+                                                                      : "against",
+                      weights.text, padding);
         break;
     case HURDLE_LOAD_PEAK:
         buffer_format(out, "repacking the weights takes it to %s, and %s is free", needed.text,
@@ -140,6 +141,25 @@ static void allow_for_unmodelled(Service *service) {
         service->verdict = VERDICT_AT_RISK;
 }
 
+/* Memory is not all that an engine refuses for. */
+static void check_against_the_model(Service *service) {
+    const Shape *shape = service->replay.rank.shape;
+
+    if (!service_splits_evenly(service, &service->setup)) {
+        service->hurdle = HURDLE_COUNT;
+        service_conclude(
+            service, VERDICT_FAILS, LAUNCH_STAGE_WEIGHTS,
+            "%u ranks cannot share %u heads and %u KV heads evenly, whatever the memory",
+            setup_split(&service->setup, KNOB_TENSOR_PARALLEL), shape->head_count,
+            shape->kv_head_count);
+    } else if (service->verdict == VERDICT_STARTS && service->replay.context > shape->context_max) {
+        service_conclude(service, VERDICT_AT_RISK, LAUNCH_STAGE_NONE,
+                         "memory has room, but %s refuses a context over the model's own %s tokens "
+                         "unless it is told to allow one",
+                         service_engine(service), count_text(shape->context_max).text);
+    }
+}
+
 void judge_by_replay(Service *service) {
     if (!service_can_replay(service)) {
         conclude_unreplayed(service);
@@ -157,6 +177,7 @@ void judge_by_replay(Service *service) {
     else
         judge_give_reason(service, verdict, hurdle_stage(service->hurdle));
     allow_for_unmodelled(service);
+    check_against_the_model(service);
 }
 
 static bool changes_something(const Service *service) {
@@ -172,8 +193,7 @@ void judge_find_fix(Service *service) {
 
     /* Where a log shows a failure that the sums do not, only a smaller pool is known to help. */
     bool is_after_pool = service->stage >= LAUNCH_STAGE_GRAPHS;
-    bool is_explained = sum_verdict(&service->replay.sums[service->hurdle]) != VERDICT_STARTS;
-    if (!is_explained && !is_after_pool) return;
+    if (!service_is_explained(service) && !is_after_pool) return;
 
     int percent_max = PERCENT_MAX;
     if (is_after_pool && service->launch->evidence.failed)

@@ -14,7 +14,7 @@ void judge_by_log(Service *service);
 void judge_find_fix(Service *service);
 
 /* Once any fix is known: what cannot help, and what to do where no flag does. */
-void judge_advise(Service *service);
+void judge_advise(Service *service, bool is_alone);
 
 /* Why the sum of `service->hurdle` comes out as it does, as the service's reason. */
 void judge_give_reason(Service *service, Verdict verdict, LaunchStage stage);

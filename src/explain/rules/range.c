@@ -3,13 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-SizeText bytes_text(double bytes) {
-    return range_text(range_of(bytes));
-}
-
-SizeText range_text(Range bytes) {
+/* Figures in a sum share a unit, so that they can be added by eye. */
+static SizeText format(Range bytes, bool is_alone) {
     double largest = fmax(fabs(bytes.low), fabs(bytes.high));
-    bool is_small = largest < (double)GIB;
+    bool is_small = largest < 0.01 * GIB || (is_alone && largest < GIB);
     double unit = (double)(is_small ? MIB : GIB);
     int decimals = is_small ? 0 : 2;
 
@@ -25,4 +22,12 @@ SizeText range_text(Range bytes) {
     else
         snprintf(out.text, sizeof out.text, "%s to %s %s", low, high, name);
     return out;
+}
+
+SizeText bytes_text(double bytes) {
+    return format(range_of(bytes), true);
+}
+
+SizeText range_text(Range bytes) {
+    return format(bytes, false);
 }

@@ -84,17 +84,18 @@ static void add_layer_cache(Rank *rank, const Setup *setup, uint32_t layer) {
 }
 
 /* The peak of a step is inside a feed-forward. Each chosen expert has a copy of its row. */
-static Range row_bytes(const Shape *shape, const Setup *setup) {
+static void size_rows(Rank *rank, const Setup *setup) {
+    const Shape *shape = rank->shape;
     double ways = setup_split(setup, KNOB_TENSOR_PARALLEL);
-    const ExpertShape *experts = &shape->experts;
+    double value_bytes = setup->is_f32 ? 4 : 2;
 
     double dense = GATED_PARTS * (double)shape->ffn_width / ways;
-    double routed = experts->routing.chosen_count *
-                    (GATED_PARTS * (double)experts->width / ways + shape->width);
+    double routed = shape->experts.routing.chosen_count *
+                    (GATED_PARTS * (double)shape->experts.width / ways + shape->width);
+    Range hidden = range_scale(overheads.hidden_copies, shape->width);
 
-    Range values = range_add(range_of(fmax(dense, routed)),
-                             range_scale(overheads.hidden_copies, shape->width));
-    return range_scale(values, setup->is_f32 ? 4 : 2);
+    rank->row_bytes = range_scale(range_add(range_of(fmax(dense, routed)), hidden), value_bytes);
+    rank->expert_row_bytes = routed * value_bytes;
 }
 
 static double weights_outside_layers(const Rank *rank, const Stock *stock, LayerRange layers) {
@@ -113,8 +114,8 @@ Rank rank_of_layers(const Stock *stock, const Setup *setup, const Card *card, La
         .layer_count = layers.end - layers.first,
         .has_vision = stock->vision > 0 && !setup->skips_vision,
         .samples = !setup->pools && !shape->embeds,
-        .row_bytes = row_bytes(shape, setup),
     };
+    size_rows(&rank, setup);
 
     rank.weights =
         weights_outside_layers(&rank, stock, layers) / setup_split(setup, KNOB_TENSOR_PARALLEL) +

@@ -23,7 +23,8 @@ typedef struct Rank {
     double window;
     double state_bytes; /* For each request. */
 
-    Range row_bytes; /* Activations, for each token of a step. */
+    Range row_bytes;         /* Activations, for each token of a step. */
+    double expert_row_bytes; /* The part of them in the experts' workspace. */
 } Rank;
 
 Rank rank_of(const Stock *stock, const Setup *setup, const Card *card);

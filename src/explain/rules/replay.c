@@ -103,6 +103,17 @@ Verdict replay_verdict(const Replay *replay) {
     return sum_verdict(&replay->sums[replay_decider(replay)]);
 }
 
+Verdict replay_stage_verdict(const Replay *replay, LaunchStage stage) {
+    Verdict worst = VERDICT_UNKNOWN;
+
+    for (Hurdle hurdle = 0; hurdle < HURDLE_COUNT; hurdle++) {
+        const Sum *sum = &replay->sums[hurdle];
+        if (hurdle_stage(hurdle) != stage || !sum->supply_name) continue;
+        if (worst == VERDICT_UNKNOWN || sum_verdict(sum) > worst) worst = sum_verdict(sum);
+    }
+    return worst;
+}
+
 LaunchStage hurdle_stage(Hurdle hurdle) {
     static const LaunchStage stages[HURDLE_COUNT] = {
         [HURDLE_BUDGET_IS_FREE] = LAUNCH_STAGE_STARTUP_FREE,

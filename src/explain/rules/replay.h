@@ -70,6 +70,9 @@ Replay replay_run(const Rank *rank, const Setup *setup, const Card *card);
 Verdict sum_verdict(const Sum *sum);
 Verdict replay_verdict(const Replay *replay);
 
+/* VERDICT_UNKNOWN for a stage that this launch does not have. */
+Verdict replay_stage_verdict(const Replay *replay, LaunchStage stage);
+
 /* The first with the replay's verdict; HURDLE_POOL for one that starts. */
 Hurdle replay_decider(const Replay *replay);
 

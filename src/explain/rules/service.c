@@ -26,13 +26,27 @@ void service_conclude(Service *service, Verdict verdict, LaunchStage stage, cons
     va_end(arguments);
 }
 
+bool service_splits_evenly(const Service *service, const Setup *setup) {
+    return !service_has_rules(service) ||
+           rank_count_divides(&service->stock->subject.shape,
+                              setup_split(setup, KNOB_TENSOR_PARALLEL));
+}
+
 Rank service_rank(const Service *service, const Setup *setup) {
     const LaunchEvidence *evidence = &service->launch->evidence;
     LayerRange given = {evidence->first_layer, evidence->end_layer};
 
     if (given.first < given.end && given.end <= service->stock->subject.shape.layer_count)
         return rank_of_layers(service->stock, setup, &service->card, given);
-    return rank_of(service->stock, setup, &service->card);
+    Rank rank = rank_of(service->stock, setup, &service->card);
+
+    /* What the engine measured beats a range. A pipeline's stages log unlike figures. */
+    if (evidence->weights_bytes > 0 && setup_split(setup, KNOB_PIPELINE_PARALLEL) == 1 &&
+        setup_ranks(setup) == setup_ranks(&service->setup)) {
+        rank.weights = (double)evidence->weights_bytes;
+        rank.padding = range_of(0);
+    }
+    return rank;
 }
 
 const char *service_engine(const Service *service) {

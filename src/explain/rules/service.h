@@ -40,7 +40,7 @@ typedef struct Service {
 
     bool is_replayed;
     Replay replay;
-    Hurdle hurdle; /* The sum to show. */
+    Hurdle hurdle; /* The sum to show; HURDLE_COUNT where the cause is not memory. */
 
     Verdict verdict;
     LaunchStage stage;
@@ -60,10 +60,20 @@ static inline bool service_can_replay(const Service *service) {
     return service->stock && service->card.total_bytes > 0;
 }
 
+/* Whether the replay accounts for its trouble, as against a log alone showing some. */
+static inline bool service_is_explained(const Service *service) {
+    return service->is_replayed &&
+           (service->hurdle == HURDLE_COUNT ||
+            sum_verdict(&service->replay.sums[service->hurdle]) != VERDICT_STARTS);
+}
+
 /* Whether the engine has a budget and a pool that snug knows the rules of. */
 static inline bool service_has_rules(const Service *service) {
     return service->launch->engine == LAUNCH_VLLM || service->launch->engine == LAUNCH_SGLANG;
 }
+
+/* False where the engine refuses to share the model's heads between that many ranks. */
+bool service_splits_evenly(const Service *service, const Setup *setup);
 
 /* Its fullest rank under other settings, or the layers that the log says it was given. */
 Rank service_rank(const Service *service, const Setup *setup);

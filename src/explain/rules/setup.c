@@ -147,5 +147,9 @@ bool setup_read(const Launch *launch, uint32_t version, Setup *setup, Error *err
     };
 
     find_unmodelled(launch, setup);
-    return read_numbers(launch, setup, err);
+    if (!read_numbers(launch, setup, err)) return false;
+
+    return setup_ranks(setup) <= RANKS_MAX ||
+           fail_as(err, ERROR_USAGE, "the parallel sizes come to %u ranks; give at most %d",
+                   setup_ranks(setup), RANKS_MAX);
 }

@@ -5,6 +5,7 @@
 /* Of a hybrid model's pool, its states take 0.9 for each 1 that tokens do. */
 #define HYBRID_TOKEN_SHARE (1 / 1.9)
 
+/* The batch is the largest that it captures, which stands for the largest that it samples too. */
 static void choose_batch(const Start *start, Replay *replay) {
     double gib = start->card->total_bytes / GIB;
     bool is_wide = setup_split(start->setup, KNOB_TENSOR_PARALLEL) >= 4;
@@ -14,7 +15,7 @@ static void choose_batch(const Start *start, Replay *replay) {
     if (is_wide && gib >= 20) batch = gib < 60 ? 160 : 512;
 
     replay->step_tokens = setup_or(start->setup, KNOB_STEP_TOKENS, tokens);
-    replay->sequences = setup_or(start->setup, KNOB_SEQUENCES, batch);
+    replay->sequences = fmin(setup_or(start->setup, KNOB_SEQUENCES, batch), batch);
 }
 
 static double graph_batch(const Start *start, const Replay *replay) {

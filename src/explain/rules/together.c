@@ -58,6 +58,7 @@ typedef struct Trial {
 static bool member_starts(Trial *trial, size_t index) {
     const Service *service = trial->group.members[index];
     Card card = service->card;
+    if (card.free_is_logged) card.free_bytes = 0; /* That was in another order. */
     card.held_bytes = group_held_before(&trial->group, index, trial->held);
     trial->setup[index].knobs[KNOB_FRACTION] = trial->percents[index] / 100.0;
 

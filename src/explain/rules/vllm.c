@@ -26,12 +26,14 @@ static double logit_count(const Start *start, const Replay *replay) {
     return start->rank->samples ? replay->sequences * start->rank->shape->vocab_size : 0;
 }
 
-/* The layers' rows are freed before sampling, all but the last hidden ones. */
+/* The layers' rows are freed before sampling, all but the last hidden ones and, under some
+ * kernels, the experts' workspace. */
 static Range activations(const Start *start, const Replay *replay) {
     Range layers = range_scale(start->rank->row_bytes, replay->step_tokens);
     Range sampler = range_scale(start->era->sampler_bytes, logit_count(start, replay));
     double hidden = replay->step_tokens * start->rank->shape->width * 2;
 
+    sampler.high += replay->step_tokens * start->rank->expert_row_bytes;
     return range_max(layers, range_add(sampler, range_of(hidden)));
 }
 
@@ -90,6 +92,12 @@ static void size_pool_from_budget(const Start *start, Replay *replay, Range budg
         .supply = start->free_bytes,
         .needs = {[ITEM_BUDGET] = budget},
     };
+
+    /* Then what others hold is inside the budget, and must not count twice. */
+    if (start->era->counts_others) {
+        replay->sums[HURDLE_GRAPHS].supply_name = "the whole card";
+        replay->sums[HURDLE_GRAPHS].supply = range_of(start->card->total_bytes);
+    }
 }
 
 static void take_pool_as_given(const Start *start, Replay *replay) {
@@ -112,6 +120,8 @@ static void capture(const Start *start, Replay *replay) {
             range_scale(overheads.stranded_logits, logit_count(start, replay) * sizeof(float)));
 
     replay->held_bytes = range_add(sum_needed(sum), card_context(setup_ranks(start->setup)));
+    replay->held_bytes =
+        range_subtract(replay->held_bytes, replay->sums[HURDLE_POOL].needs[ITEM_OTHERS]);
     if (is_measured) *sum = (Sum){0};
 }
 
