@@ -61,6 +61,8 @@ const Flag flags[] = {
      PLANNING, COUNTS(plan.each.sizes.max_num_batched_tokens, 1, 1U << 20)},
     {{"no-enable-prefix-caching", "disable-radix-cache"}, NULL, "never reuse another request's prefix",
      PLANNING, STORES(FLAG_SWITCH, plan.each.sizes.forgets_prefixes)},
+    {{"speculative"}, "none|ngram", "draft tokens from the context; the output is the same",
+     PLANNING, STORES(FLAG_EITHER, plan.each.sizes.speculates)},
     {{"threads"}, "N", "compute threads (the CPUs allowed, within the quota)",
      PLANNING, COUNTS(plan.threads, 1, 1024)},
     {{"device"}, "auto|cpu", "where the model runs", PLANNING, STORES(FLAG_CHOICE, device)},

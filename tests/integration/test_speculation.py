@@ -1,0 +1,42 @@
+"""--speculative ngram changes no token and no logprob."""
+
+import pytest
+from harness import plan, snug
+from test_same_answer import answers, requests, serve
+
+SPECULATIVE = ["--speculative", "ngram"]
+
+
+def repetitive(bodies):
+    """A bias towards two tokens makes drafts that are right for a while, and then wrong."""
+    biases = [{"65": 100, "66": 98}, {"65": 100, "66": 99.5}]
+    stops = [[], [], ["BABB"], ["AAAAAAAAAAAB"]]
+    return [
+        body
+        | {"logit_bias": biases[i // 2 % 2], "frequency_penalty": 0.03, "stop": stops[i % 7 % 4]}
+        for i, body in enumerate(bodies)
+    ]
+
+
+@pytest.mark.parametrize("family", ["qwen3", "gpt-oss", "glm"])
+def test_answers_are_those_of_plain_decoding(tiny, family):
+    bodies = repetitive(requests(8)) + requests(2)
+    with serve(tiny(family)) as server:
+        plain = answers(server, bodies, 1)[0]
+
+    with serve(tiny(family), *SPECULATIVE, "--max-num-seqs", 3) as server:
+        assert answers(server, bodies, 1)[0] == plain
+        assert answers(server, bodies, len(bodies))[0] == plain
+
+
+def test_a_fixed_state_is_refused_by_name(tiny):
+    result = snug("serve", tiny("qwen3"), tiny("qwen3.5"), *SPECULATIVE)
+    assert result.returncode == 2
+    assert f"with {tiny('qwen3.5')}: " in result.stderr and "fixed state" in result.stderr
+
+
+def test_the_logits_of_a_draft_are_in_the_plan(tiny):
+    def scratch(*flags):
+        return plan(tiny(), "--max-num-seqs", 1, *flags)["devices"][0]["bytes"]["scratch"]
+
+    assert scratch(*SPECULATIVE) > scratch()
