@@ -61,11 +61,15 @@ static void print_verdict(const Terminal *terminal, const Plan *plan) {
 static void print_sizes(FILE *out, const PlannedModel *model, uint32_t index) {
     EngineSizes sizes = model->whole.sizes;
 
-    fprintf(out, "[%u] A context of %s tokens, a pool of %s tokens and %s sequence%s at once", index + 1,
-            count_text(sizes.max_model_len).text, count_text(sizes.kv_tokens).text,
+    fprintf(out, "[%u] A context of %s tokens, a pool of %s tokens and %s sequence%s at once",
+            index + 1, count_text(sizes.max_model_len).text, count_text(sizes.kv_tokens).text,
             count_text(sizes.max_num_seqs).text, sizes.max_num_seqs == 1 ? "" : "s");
     print_split(out, model);
     fputs(".\n", out);
+
+    if (sizes.borrowed_tokens > 0)
+        fprintf(out, "    While the others are idle, its pool can grow to %s tokens.\n",
+                count_text(engine_kv_tokens_max(sizes)).text);
 }
 
 static void print_outlook(FILE *out, const Plan *plan, uint32_t index) {

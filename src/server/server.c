@@ -87,7 +87,7 @@ Server *server_start(const ServerOptions *options, Error *err) {
         return NULL;
     }
 
-    if (!server->port.is_loopback && !options->api_key)
+    if (!server->port.is_loopback && !options->api_key && !options->models_have_keys)
         log_warning("anyone who can reach %s can use this server; pass --api-key", options->host);
     return server;
 }

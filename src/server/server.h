@@ -15,6 +15,7 @@ typedef struct ServerOptions {
     const char *allowed_origins;
     const char *certificate_path;
     const char *key_path;
+    bool models_have_keys; /* All of them, so that none is open without `api_key`. */
 } ServerOptions;
 
 /* All of it outlives the server. */

@@ -29,6 +29,26 @@ def test_answers_are_those_of_plain_decoding(tiny, family):
         assert answers(server, bodies, len(bodies))[0] == plain
 
 
+def test_masked_requests_are_as_without_it(tiny):
+    schema = {"type": "array", "items": {"enum": ["abcabc", "abcabd"]}, "minItems": 12}
+    common = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 120, "seed": 1}
+    bodies = [
+        {
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "a", "schema": schema},
+            }
+        },
+        {"min_tokens": 40, "stop_token_ids": [66], "logit_bias": {"65": 97, "66": 100}},
+    ]
+
+    def choices(*flags):
+        with serve(tiny("qwen3"), *flags) as server:
+            return [server.post("/v1/chat/completions", **common, **b)["choices"] for b in bodies]
+
+    assert choices(*SPECULATIVE) == choices()
+
+
 def test_a_fixed_state_is_refused_by_name(tiny):
     result = snug("serve", tiny("qwen3"), tiny("qwen3.5"), *SPECULATIVE)
     assert result.returncode == 2

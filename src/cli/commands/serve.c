@@ -56,6 +56,12 @@ static bool serve_until_signal(Server *server, Engine *engine, const Service *se
     return true;
 }
 
+static bool models_have_keys(const Options *options) {
+    for (uint32_t i = 0; i < options->model_count; i++)
+        if (!options->own[i].api_key) return false;
+    return true;
+}
+
 static bool load_and_serve(Planned *planned, const Options *options, double started, Error *err) {
     ServerOptions listening = {
         .host = options->host,
@@ -64,6 +70,7 @@ static bool load_and_serve(Planned *planned, const Options *options, double star
         .allowed_origins = options->allowed_origins,
         .certificate_path = options->ssl_certfile,
         .key_path = options->ssl_keyfile,
+        .models_have_keys = models_have_keys(options),
     };
     Server *server = server_start(&listening, err);
     if (!server) return false;
