@@ -155,6 +155,8 @@ CASES = {
         [2, 3],
     ),
     "pattern": (string(pattern=r"^(ab|[^a-y]\.){1,3}-[0-9]{2,}x?$"), ["ab-12", "é.abz.-345x"]),
+    "short words": (string(pattern="^[a-zé ]+$", minLength=1, maxLength=9), ["word word", "é"]),
+    "short email": (string(format="email", maxLength=45), ["a.b@c.de", "x" * 40 + "@a.bc"]),
     "unanchored": (string(pattern="a.c|^z", maxLength=6), ["xxabcx", "z"]),
     "pattern gaps": (string(pattern="^(abc)*$|^q{7}$", minLength=4, maxLength=6), ["abcabc"]),
     "scripts": (string(pattern="^[\\u4e00-\\u9fa5😀-😏]{2}$"), ["日本", "😀😏"]),

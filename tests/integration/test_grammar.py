@@ -31,6 +31,7 @@ def train_tokenizer():
     )
     texts = [text for _, values in CASES.values() for value in values for text in spellings(value)]
     tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.add_tokens(["k>x", "k>{"])
     tokenizer.add_special_tokens([AddedToken(token, special=True) for token in SPECIAL])
     return tokenizer
 
@@ -92,7 +93,7 @@ def is_valid(schema, text):
 @pytest.mark.parametrize("name", CASES)
 def test_whatever_the_masks_allow_is_valid(masks, name):
     schema, _ = CASES[name]
-    for text in masks.draw(40, schema=schema) + masks.draw(1, schema=schema, audit=True):
+    for text in masks.draw(40, schema=schema) + masks.draw(2, schema=schema, audit=True):
         assert is_valid(schema, text), text
 
 

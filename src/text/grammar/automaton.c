@@ -242,13 +242,17 @@ bool string_is_viable(const Grammar *grammar, const StringRule *rule, StringPlac
            (uint64_t)place.length + distances[place.state] <= rule->max;
 }
 
-bool string_may_end(const Grammar *grammar, const StringRule *rule, StringPlace place) {
-    if (place.length < rule->min || place.length > rule->max) return false;
-    if (rule->automaton.count == 0) return true;
+uint32_t string_distance(const Grammar *grammar, const StringRule *rule, StringPlace place) {
+    if (rule->automaton.count == 0) return 0;
 
     const Automaton *automaton = grammar_items(grammar, rule->automaton);
     const uint32_t *distances = grammar_items(grammar, automaton->distances);
-    return distances[place.state] == 0;
+    return distances[place.state];
+}
+
+bool string_may_end(const Grammar *grammar, const StringRule *rule, StringPlace place) {
+    return place.length >= rule->min && place.length <= rule->max &&
+           string_distance(grammar, rule, place) == 0;
 }
 
 static uint32_t class_of(const Grammar *grammar, const Automaton *automaton, uint32_t code) {

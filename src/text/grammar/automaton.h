@@ -18,6 +18,9 @@ typedef struct StringPlace {
 bool string_is_viable(const Grammar *grammar, const StringRule *rule, StringPlace place);
 bool string_may_end(const Grammar *grammar, const StringRule *rule, StringPlace place);
 
+/* The fewest characters that its patterns still need. */
+uint32_t string_distance(const Grammar *grammar, const StringRule *rule, StringPlace place);
+
 StringPlace string_after(const Grammar *grammar, const StringRule *rule, StringPlace place,
                          uint32_t code);
 

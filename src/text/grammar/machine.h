@@ -88,7 +88,7 @@ typedef enum Reading {
 Reading read_string(const Grammar *grammar, const StringRule *rule, Frame *frame, Symbol symbol);
 Reading read_number(const NumberRange *range, Frame *frame, Symbol symbol);
 
-/* Whether the frame is in a string that takes any characters, and then how many more. */
-bool string_takes_any(const Grammar *grammar, const Frame *frame, uint32_t *room);
+/* The rule of a frame that is between two characters of a string, or else NULL. */
+const StringRule *open_string(const Grammar *grammar, const Frame *frame);
 
 #endif

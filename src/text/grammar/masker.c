@@ -1,7 +1,7 @@
 #include "text/grammar/masker.h"
 
 #include "text/grammar/machine.h"
-#include "text/grammar/token_index.h"
+#include "text/grammar/pattern_walk.h"
 
 #define MATCHER_PARENTS_MAX 320
 #define MACHINE_PARENTS_MAX 2048
@@ -10,6 +10,7 @@
 #define MACHINE_TOPS_MAX ((PLAIN_BYTES_MAX + 2) * ALTERNATIVES_MAX)
 
 #define SPARE_MASKS 32
+#define PATTERN_MASKS 32
 #define KEY_FRAMES_MAX 32
 
 struct Matcher {
@@ -36,6 +37,15 @@ typedef struct CachedMask {
     uint64_t *bits;
 } CachedMask;
 
+/* The plain tokens that a state of a pattern allows, whatever the string's length. */
+typedef struct PatternMask {
+    uint64_t serial;
+    uint32_t node;
+    uint32_t state;
+    uint32_t farthest;
+    uint64_t *bits;
+} PatternMask;
+
 struct Masker {
     TokenIndex index;
     Machine machine;
@@ -45,6 +55,9 @@ struct Masker {
     CachedMask *cache;
     uint32_t cache_count;
     uint64_t clock;
+
+    PatternMask patterns[PATTERN_MASKS];
+    uint32_t oldest_pattern;
 };
 
 Matcher *matcher_layout(Arena *arena, const Grammar *grammar) {
@@ -86,6 +99,9 @@ Masker *masker_layout(Arena *arena, uint32_t vocab_size, uint32_t masks_at_once)
 
     for (uint32_t i = 0; bits && i < masker.cache_count; i++)
         masker.cache[i] = (CachedMask){.bits = bits + i * words};
+
+    for (uint32_t i = 0; i < PATTERN_MASKS; i++)
+        masker.patterns[i].bits = arena_take(arena, words, sizeof *bits);
     return arena_keep(arena, &masker, sizeof masker);
 }
 
@@ -128,13 +144,16 @@ static void save(Masker *masker, Matcher *matcher, State state) {
     CHECK(matcher->top_count > 0);
 }
 
+static State read_text(Masker *masker, State state, Text text, Symbol flag) {
+    for (size_t i = 0; i < text.length; i++)
+        state = machine_step(&masker->machine, state, (uint8_t)text.data[i] | flag);
+    return state;
+}
+
 bool masker_advance(Masker *masker, const Tokenizer *tokenizer, Matcher *matcher, uint32_t token) {
     Text text = tokenizer_bytes(tokenizer, token);
     Symbol flag = tokenizer_is_special(tokenizer, token) ? SYMBOL_SPECIAL : 0;
-    State state = load(masker, matcher);
-
-    for (size_t i = 0; i < text.length; i++)
-        state = machine_step(&masker->machine, state, (uint8_t)text.data[i] | flag);
+    State state = read_text(masker, load(masker, matcher), text, flag);
     if (text.length == 0 || !state_is_alive(state)) return false;
 
     save(masker, matcher, state);
@@ -174,29 +193,86 @@ static void add_group(Masker *masker, TokenGroup group, State state, uint64_t *m
         uint32_t taken =
             read_entry(masker, &entries[i], group == GROUP_SPECIAL ? SYMBOL_SPECIAL : 0);
         if (taken == UNBOUNDED) mask_add(mask, entries[i].token);
-
-        /* The tokens that share the refused byte are refused too. */
-        for (i++; i < end && entries[i].shared > taken;) i = entries[i].skip;
+        i = token_index_next(&masker->index, i, end, taken);
     }
 }
 
-/* Inside a string, most of the vocabulary is settled by its length alone. */
-static void start_with_plain(Masker *masker, const Matcher *matcher, uint64_t *mask) {
-    State others = load(masker, matcher);
-    others.end = 0;
-    uint32_t most = 0;
+static const PatternMask *pattern_mask(Masker *masker, const Matcher *matcher, const Frame *frame) {
+    for (uint32_t i = 0; i < PATTERN_MASKS; i++) {
+        const PatternMask *known = &masker->patterns[i];
+        if (known->serial == matcher->serial && known->node == frame->node &&
+            known->state == frame->place.state)
+            return known;
+    }
 
+    PatternMask *made = &masker->patterns[masker->oldest_pattern++ % PATTERN_MASKS];
+    *made = (PatternMask){matcher->serial, frame->node, frame->place.state, .bits = made->bits};
+    memset(made->bits, 0, masker->index.mask_words * sizeof *made->bits);
+
+    StringRule endless = matcher->grammar.nodes[frame->node].string;
+    endless.max = UNBOUNDED;
+    made->farthest =
+        pattern_walk(&masker->index, &matcher->grammar, &endless, frame->place, made->bits);
+    return made;
+}
+
+/* Inside a string, most of the vocabulary is settled by its length alone. */
+static void add_plain_in_string(Masker *masker, const Matcher *matcher, const Frame *frame,
+                                const StringRule *rule, uint64_t *mask) {
+    const TokenIndex *index = &masker->index;
+    uint32_t room = rule->max - frame->place.length;
+    const uint64_t *short_enough = token_index_plain(index, room);
+    const uint64_t *matching = short_enough;
+
+    if (rule->automaton.count > 0) {
+        const PatternMask *pattern =
+            frame->place.length >= rule->min ? pattern_mask(masker, matcher, frame) : NULL;
+
+        /* Near a bound, it matters how much each token leaves to be written. */
+        if (!pattern || (pattern->farthest > 0 && room < PLAIN_BYTES_MAX + pattern->farthest)) {
+            pattern_walk(index, &matcher->grammar, rule, frame->place, mask);
+            return;
+        }
+        matching = pattern->bits;
+    }
+
+    for (uint32_t i = 0; i < index->mask_words; i++) mask[i] |= matching[i] & short_enough[i];
+}
+
+/* Only a token that goes on after the marker can be refused. */
+static void add_plain_until(Masker *masker, State state, Text marker, uint64_t *mask) {
+    const TokenIndex *index = &masker->index;
+    const uint64_t *plain = token_index_plain(index, PLAIN_BYTES_MAX);
+
+    for (uint32_t token = 0; token < index->vocab_size; token++) {
+        if (!mask_has(plain, token)) continue;
+
+        Text text = tokenizer_bytes(index->tokenizer, token);
+        if (!memchr(text.data, marker.data[marker.length - 1], text.length - 1) ||
+            state_is_alive(read_text(masker, state, text, 0)))
+            mask_add(mask, token);
+    }
+}
+
+static void add_plain(Masker *masker, const Matcher *matcher, uint64_t *mask) {
+    const Grammar *grammar = &matcher->grammar;
+    const Node *first = &grammar->nodes[matcher->tops[0].node];
+    State others = load(masker, matcher);
+
+    if (matcher->top_count == 1 && first->kind == KIND_UNTIL) {
+        add_plain_until(masker, others, grammar_text(grammar, first->text), mask);
+        return;
+    }
+
+    others.end = 0;
     for (uint32_t i = 0; i < matcher->top_count; i++) {
-        uint32_t room = 0;
-        if (string_takes_any(&matcher->grammar, &matcher->tops[i], &room))
-            most = max_u32(most, room);
+        const StringRule *rule = open_string(grammar, &matcher->tops[i]);
+        if (rule)
+            add_plain_in_string(masker, matcher, &matcher->tops[i], rule, mask);
         else
             masker->machine.tops[others.end++] = matcher->tops[i];
     }
-
-    memcpy(mask, token_index_plain(&masker->index, most), masker->index.mask_words * sizeof *mask);
-    if (state_is_alive(others) && most < PLAIN_BYTES_MAX)
-        add_group(masker, GROUP_PLAIN, others, mask);
+    if (state_is_alive(others)) add_group(masker, GROUP_PLAIN, others, mask);
 }
 
 static void set_tokens(const Masker *masker, uint64_t *mask, Tokens tokens, bool allowed) {
@@ -220,7 +296,8 @@ static void fill(Masker *masker, const Matcher *matcher, const EndTokens *ends, 
     uint32_t vocab_size = masker->index.vocab_size;
 
     if (matcher) {
-        start_with_plain(masker, matcher, mask);
+        memset(mask, 0, masker->index.mask_words * sizeof *mask);
+        add_plain(masker, matcher, mask);
         add_group(masker, GROUP_OTHER, load(masker, matcher), mask);
         add_group(masker, GROUP_SPECIAL, load(masker, matcher), mask);
     } else {
@@ -239,9 +316,10 @@ static void fill(Masker *masker, const Matcher *matcher, const EndTokens *ends, 
 
 /* Far from its maximum, a string's length makes no difference to the next token. */
 static Frame as_key(const Masker *masker, const Grammar *grammar, Frame frame) {
-    uint32_t room = 0;
-    if (string_takes_any(grammar, &frame, &room) && room > masker->index.longest)
-        frame.place.length = min_u32(frame.place.length, grammar->nodes[frame.node].string.min);
+    const StringRule *rule = open_string(grammar, &frame);
+    if (rule && rule->automaton.count == 0 &&
+        rule->max - frame.place.length > masker->index.longest)
+        frame.place.length = min_u32(frame.place.length, rule->min);
     return frame;
 }
 

@@ -144,10 +144,8 @@ Reading read_string(const Grammar *grammar, const StringRule *rule, Frame *frame
     return symbol <= UINT8_MAX && take_byte(reader, symbol) ? READING_GOES_ON : READING_REFUSED;
 }
 
-bool string_takes_any(const Grammar *grammar, const Frame *frame, uint32_t *room) {
+const StringRule *open_string(const Grammar *grammar, const Frame *frame) {
     const Node *node = &grammar->nodes[frame->node];
-    if (node->kind != KIND_STRING || node->string.automaton.count > 0) return false;
-
-    *room = node->string.max - frame->place.length;
-    return frame->phase == STRING_BETWEEN_CHARACTERS;
+    return node->kind == KIND_STRING && frame->phase == STRING_BETWEEN_CHARACTERS ? &node->string
+                                                                                  : NULL;
 }

@@ -36,6 +36,14 @@ typedef struct TokenIndex {
 TokenIndex token_index_layout(Arena *arena, uint32_t vocab_size);
 void token_index_build(TokenIndex *index, const Tokenizer *tokenizer);
 
+/* The entry after one of which `taken` bytes were read, less those that share the refused one. */
+static inline uint32_t token_index_next(const TokenIndex *index, uint32_t entry, uint32_t end,
+                                        uint32_t taken) {
+    for (entry++; entry < end && index->entries[entry].shared > taken;)
+        entry = index->entries[entry].skip;
+    return entry;
+}
+
 /* The plain tokens of up to so many characters. */
 const uint64_t *token_index_plain(const TokenIndex *index, uint32_t characters);
 

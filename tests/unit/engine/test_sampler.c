@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "engine/sampler.h"
+#include "text/grammar/mask.h"
 
 #define VOCAB 6
 #define DRAWS 20000
@@ -136,10 +137,54 @@ TEST(broken_logits_still_give_a_token_of_the_vocabulary) {
     }
 }
 
+/* The textbook way, over a row of several blocks: a token stays if those above it leave room. */
+static bool stays(const float *logits, uint32_t count, const Sampling *sampling, uint32_t token) {
+    uint32_t rank = 0;
+    double above = 0, total = 0, best = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        rank += logits[i] > logits[token];
+        above += logits[i] > logits[token] ? exp(logits[i]) : 0;
+        total += exp(logits[i]);
+        best = fmax(best, exp(logits[i]));
+    }
+    return logits[token] > -INFINITY && (sampling->top_k == 0 || rank < sampling->top_k) &&
+           above < sampling->top_p * total && exp(logits[token]) >= sampling->min_p * best;
+}
+
+TEST(exactly_the_filtered_tokens_of_a_mask_are_drawn) {
+    static const Sampling cases[] = {
+        {.top_p = 1},    {.top_p = 1, .top_k = 3}, {.top_p = 1, .top_k = 20},
+        {.top_p = 0.1F}, {.top_p = 0.8F},          {.top_p = 1, .min_p = 0.6F}};
+    float logits[1500], masked[COUNT(logits)];
+    uint64_t mask[COUNT(logits) / MASK_WORD_TOKENS + 1] = {0};
+    uint64_t seed = 0;
+
+    for (uint32_t token = 0; token < COUNT(logits); token++) {
+        if (token / 300 != 1 && random_below(&seed, 30) == 0) mask_add(mask, token);
+        logits[token] = (float)random_below(&seed, 1 << 20) * 0x1p-20F;
+        masked[token] = mask_has(mask, token) ? logits[token] : -INFINITY;
+    }
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Sampling sampling = cases[i];
+        sampling.temperature = sampling.repetition_penalty = 1;
+        bool drawn[COUNT(logits)] = {0};
+
+        for (; sampling.seed < 1000; sampling.seed++)
+            drawn[run((Sample){.sampling = &sampling, .mask = mask}, logits, COUNT(logits)).token] =
+                true;
+        for (uint32_t token = 0; token < COUNT(logits); token++)
+            assert_that(drawn[token] == stays(masked, COUNT(logits), &sampling, token),
+                        "case %zu, token %u", i, token);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(draws_follow_the_filtered_distribution),
         cmocka_unit_test(top_k_is_exact_among_nearly_equal_logits),
+        cmocka_unit_test(exactly_the_filtered_tokens_of_a_mask_are_drawn),
         cmocka_unit_test(penalties_and_biases_have_their_documented_size),
         cmocka_unit_test(a_known_token_is_scored_with_its_rivals_in_order),
         cmocka_unit_test(broken_logits_still_give_a_token_of_the_vocabulary),

@@ -1,0 +1,41 @@
+"""Masks inside the engine: a tiny model with random weights writes under schemas."""
+
+import json
+
+import pytest
+from harness import Server
+from schema_cases import CASES, validator
+from test_same_answer import BATCHED, ODD_CHUNKS, OVERSUBSCRIBED, answers, check_any_company
+
+# Left alone, random weights would hardly ever close a string or a list.
+CLOSING = {ord('"'): 4, ord("]"): 4, ord("}"): 3, ord(" "): -3, ord("\t"): -3}
+
+
+def request(schema, seed, **settings):
+    return {
+        "prompt": [65 + (seed + i) % 26 * (i > 40) for i in range(100)],
+        "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}},
+        "logit_bias": CLOSING,
+        "seed": seed,
+        "max_tokens": 340,
+        "temperature": 1,
+    } | settings
+
+
+@pytest.mark.parametrize("flags", [[], ["--speculative", "ngram"]], ids=["plain", "speculating"])
+def test_sampled_answers_pass_jsonschema(tiny, flags):
+    schemas = [schema for schema, _ in CASES.values()] * 3
+    bodies = [request(schema, seed, max_tokens=1900) for seed, schema in enumerate(schemas)]
+
+    with Server(tiny("qwen3"), "--max-model-len", 2000, "--threads", 1, *flags) as server:
+        done, _ = answers(server, bodies, 8)
+
+    for schema, (choice,) in zip(schemas, done, strict=True):
+        assert choice["finish_reason"] == "stop", choice["text"]
+        validator(schema).validate(json.loads(choice["text"]))
+
+
+def test_masked_answers_are_the_same_in_any_company(tiny):
+    names = ["pydantic", "zod", "long string", "overlap", "short email", "uri"]
+    bodies = [request(CASES[name][0], seed, logprobs=1) for seed, name in enumerate(names * 2)]
+    check_any_company(tiny("qwen3"), bodies, [BATCHED, ODD_CHUNKS + OVERSUBSCRIBED[2:]])
