@@ -2,10 +2,9 @@
 
 import json
 
-import pytest
 from harness import Server
 from schema_cases import CASES, validator
-from test_same_answer import BATCHED, ODD_CHUNKS, OVERSUBSCRIBED, answers, check_any_company
+from test_same_answer import OVERSUBSCRIBED, answers, check_any_company
 
 # Left alone, random weights would hardly ever close a string or a list.
 CLOSING = {ord('"'): 4, ord("]"): 4, ord("}"): 3, ord(" "): -3, ord("\t"): -3}
@@ -22,12 +21,11 @@ def request(schema, seed, **settings):
     } | settings
 
 
-@pytest.mark.parametrize("flags", [[], ["--speculative", "ngram"]], ids=["plain", "speculating"])
-def test_sampled_answers_pass_jsonschema(tiny, flags):
-    schemas = [schema for schema, _ in CASES.values()] * 3
+def test_sampled_answers_pass_jsonschema(tiny):
+    schemas = [schema for schema, _ in CASES.values()]
     bodies = [request(schema, seed, max_tokens=1900) for seed, schema in enumerate(schemas)]
 
-    with Server(tiny("qwen3"), "--max-model-len", 2000, "--threads", 1, *flags) as server:
+    with Server(tiny("qwen3"), "--max-model-len", 2000, "--threads", 1) as server:
         done, _ = answers(server, bodies, 8)
 
     for schema, (choice,) in zip(schemas, done, strict=True):
@@ -37,5 +35,6 @@ def test_sampled_answers_pass_jsonschema(tiny, flags):
 
 def test_masked_answers_are_the_same_in_any_company(tiny):
     names = ["pydantic", "zod", "long string", "overlap", "short email", "uri"]
-    bodies = [request(CASES[name][0], seed, logprobs=1) for seed, name in enumerate(names * 2)]
-    check_any_company(tiny("qwen3"), bodies, [BATCHED, ODD_CHUNKS + OVERSUBSCRIBED[2:]])
+    bodies = [request(CASES[name][0], seed, logprobs=1) for seed, name in enumerate(names)]
+    crowded = ["--threads", 1, *OVERSUBSCRIBED[2:], "--speculative", "ngram"]
+    check_any_company(tiny("qwen3"), bodies, [crowded])

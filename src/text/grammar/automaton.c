@@ -1,5 +1,7 @@
 #include "text/grammar/automaton.h"
 
+#include "base/utf8.h"
+
 #define STATES_MAX 2048
 #define CLASSES_MAX 256
 #define TABLE_MAX 65536
@@ -273,6 +275,16 @@ StringPlace string_after(const Grammar *grammar, const StringRule *rule, StringP
     const uint16_t *next = grammar_items(grammar, automaton->next);
     place.state =
         next[place.state * automaton->class_starts.count + class_of(grammar, automaton, code)];
+    return place;
+}
+
+StringPlace string_after_text(const Grammar *grammar, const StringRule *rule, StringPlace place,
+                              Text text) {
+    while (text.length > 0) {
+        Utf8Char next = utf8_decode(text);
+        place = string_after(grammar, rule, place, next.code);
+        text = text_after(text, next.length);
+    }
     return place;
 }
 

@@ -24,6 +24,9 @@ uint32_t string_distance(const Grammar *grammar, const StringRule *rule, StringP
 StringPlace string_after(const Grammar *grammar, const StringRule *rule, StringPlace place,
                          uint32_t code);
 
+StringPlace string_after_text(const Grammar *grammar, const StringRule *rule, StringPlace place,
+                              Text text);
+
 /* Whether it stays viable with some character of the range. */
 bool string_may_take(const Grammar *grammar, const StringRule *rule, StringPlace place,
                      CodeRange codes);

@@ -169,16 +169,11 @@ bool masker_may_end(Masker *masker, const Matcher *matcher) {
 /* How many of the entry's bytes come before one that is refused, or UNBOUNDED if none is. */
 static uint32_t read_entry(Masker *masker, const IndexEntry *entry, Symbol flag) {
     State *path = masker->path;
-    uint32_t at = entry->shared;
+    uint32_t length = token_index_length(&masker->index, entry);
 
-    /* Most tokens are settled here, without a look at their text. */
-    path[at + 1] = machine_step(&masker->machine, path[at], entry->branch | flag);
-    if (!state_is_alive(path[at + 1])) return at;
-    if (entry->bytes_left == 1) return UNBOUNDED;
-
-    Text text = tokenizer_bytes(masker->index.tokenizer, entry->token);
-    for (at++; at < text.length; at++) {
-        path[at + 1] = machine_step(&masker->machine, path[at], (uint8_t)text.data[at] | flag);
+    for (uint32_t at = entry->shared; at < length; at++) {
+        Symbol symbol = token_index_byte(&masker->index, entry, at) | flag;
+        path[at + 1] = machine_step(&masker->machine, path[at], symbol);
         if (!state_is_alive(path[at + 1])) return at;
     }
     return UNBOUNDED;
@@ -221,22 +216,32 @@ static void add_plain_in_string(Masker *masker, const Matcher *matcher, const Fr
                                 const StringRule *rule, uint64_t *mask) {
     const TokenIndex *index = &masker->index;
     uint32_t room = rule->max - frame->place.length;
-    const uint64_t *short_enough = token_index_plain(index, room);
-    const uint64_t *matching = short_enough;
+    const uint64_t *may_fit = token_index_plain(index, room);
 
-    if (rule->automaton.count > 0) {
-        const PatternMask *pattern =
-            frame->place.length >= rule->min ? pattern_mask(masker, matcher, frame) : NULL;
-
-        /* Near a bound, it matters how much each token leaves to be written. */
-        if (!pattern || (pattern->farthest > 0 && room < PLAIN_BYTES_MAX + pattern->farthest)) {
-            pattern_walk(index, &matcher->grammar, rule, frame->place, mask);
-            return;
-        }
-        matching = pattern->bits;
+    if (rule->automaton.count == 0) {
+        for (uint32_t i = 0; i < index->mask_words; i++) mask[i] |= may_fit[i];
+        return;
+    }
+    if (frame->place.length < rule->min) {
+        pattern_walk(index, &matcher->grammar, rule, frame->place, mask);
+        return;
     }
 
-    for (uint32_t i = 0; i < index->mask_words; i++) mask[i] |= matching[i] & short_enough[i];
+    /* Near the maximum, it matters how much each token leaves to be written. */
+    const PatternMask *pattern = pattern_mask(masker, matcher, frame);
+    const uint64_t *fits = token_index_plain(index, (uint32_t)sub_sat(room, pattern->farthest));
+
+    for (uint32_t i = 0; i < index->mask_words; i++) {
+        mask[i] |= pattern->bits[i] & fits[i];
+
+        for (uint64_t left = pattern->bits[i] & may_fit[i] & ~fits[i]; left != 0;
+             left &= left - 1) {
+            uint32_t token = i * MASK_WORD_TOKENS + (uint32_t)__builtin_ctzll(left);
+            StringPlace place = string_after_text(&matcher->grammar, rule, frame->place,
+                                                  tokenizer_bytes(index->tokenizer, token));
+            if (string_is_viable(&matcher->grammar, rule, place)) mask_add(mask, token);
+        }
+    }
 }
 
 /* Only a token that goes on after the marker can be refused. */

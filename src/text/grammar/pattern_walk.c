@@ -39,13 +39,11 @@ uint32_t pattern_walk(const TokenIndex *index, const Grammar *grammar, const Str
 
     for (uint32_t i = index->group_starts[GROUP_PLAIN]; i < end;) {
         const IndexEntry *entry = &index->entries[i];
-        uint32_t length = entry->shared + entry->bytes_left;
-        uint32_t taken = entry->shared;
+        uint32_t length = token_index_length(index, entry);
 
-        if (take_byte(&walk, taken, entry->branch) && ++taken < length) {
-            Text text = tokenizer_bytes(index->tokenizer, entry->token);
-            while (taken < length && take_byte(&walk, taken, (uint8_t)text.data[taken])) taken++;
-        }
+        uint32_t taken = entry->shared;
+        while (taken < length && take_byte(&walk, taken, token_index_byte(index, entry, taken)))
+            taken++;
 
         if (taken == length) {
             mask_add(mask, entry->token);

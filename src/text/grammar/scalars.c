@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/utf8.h"
 #include "text/grammar/automaton.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/number.h"
@@ -94,14 +93,7 @@ Node number_node(Schema *schema, const Conjunction *all) {
 }
 
 static bool string_holds(const Grammar *grammar, const StringRule *rule, Text text) {
-    StringPlace place = {0};
-
-    while (text.length > 0) {
-        Utf8Char next = utf8_decode(text);
-        place = string_after(grammar, rule, place, next.code);
-        text = text_after(text, next.length);
-    }
-    return string_may_end(grammar, rule, place);
+    return string_may_end(grammar, rule, string_after_text(grammar, rule, (StringPlace){0}, text));
 }
 
 static void check_no_structure(Schema *schema, const Conjunction *all) {

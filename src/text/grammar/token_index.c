@@ -69,8 +69,12 @@ static void link_entries(TokenIndex *index, uint32_t first, uint32_t end) {
         uint32_t skip = i + 1;
         while (skip < end && entries[skip].shared >= shared) skip = entries[skip].skip;
 
-        entries[i] = (IndexEntry){entries[i].token, skip, shared, (uint8_t)text.data[shared],
-                                  (uint8_t)min_size(text.length - shared, UINT8_MAX)};
+        Text rest = text_after(text, shared);
+        entries[i] = (IndexEntry){.token = entries[i].token,
+                                  .skip = skip,
+                                  .shared = shared,
+                                  .bytes_left = (uint8_t)min_size(rest.length, UINT8_MAX)};
+        memcpy(entries[i].branch, rest.data, min_size(rest.length, sizeof entries[i].branch));
         index->longest = max_u32(index->longest, (uint32_t)text.length);
     }
 }

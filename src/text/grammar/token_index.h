@@ -18,8 +18,8 @@ typedef struct IndexEntry {
     uint32_t token;
     uint32_t skip;      /* The next entry with a lower `shared`. */
     uint16_t shared;    /* Bytes in common with the entry before. */
-    uint8_t branch;     /* The byte after those. */
-    uint8_t bytes_left; /* From that one on, up to UINT8_MAX. */
+    uint8_t bytes_left; /* After those, up to UINT8_MAX. */
+    uint8_t branch[5];  /* The first of them, which spare most looks at the text. */
 } IndexEntry;
 
 typedef struct TokenIndex {
@@ -35,6 +35,19 @@ typedef struct TokenIndex {
 
 TokenIndex token_index_layout(Arena *arena, uint32_t vocab_size);
 void token_index_build(TokenIndex *index, const Tokenizer *tokenizer);
+
+static inline uint8_t token_index_byte(const TokenIndex *index, const IndexEntry *entry,
+                                       uint32_t at) {
+    return at - entry->shared < sizeof entry->branch
+               ? entry->branch[at - entry->shared]
+               : (uint8_t)tokenizer_bytes(index->tokenizer, entry->token).data[at];
+}
+
+static inline uint32_t token_index_length(const TokenIndex *index, const IndexEntry *entry) {
+    return entry->bytes_left < UINT8_MAX
+               ? (uint32_t)entry->shared + entry->bytes_left
+               : (uint32_t)tokenizer_bytes(index->tokenizer, entry->token).length;
+}
 
 /* The entry after one of which `taken` bytes were read, less those that share the refused one. */
 static inline uint32_t token_index_next(const TokenIndex *index, uint32_t entry, uint32_t end,
