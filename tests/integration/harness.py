@@ -72,7 +72,7 @@ class Server:
             stderr=self.log_file,
             **options,
         )
-        self.url = self.wait_for(lambda: re.search(r"http://\S+:\d+", self.log)).group()
+        self.url = self.wait_for(lambda: re.search(r"https?://\S+:\d+", self.log)).group()
         self.port = int(self.url.rsplit(":", 1)[1])
         self.http = httpx2.Client(base_url=self.url, timeout=300, trust_env=False)
         if wait:

@@ -1,9 +1,9 @@
 """An embedding model, against stored transformers outputs and through the official client."""
 
 import numpy as np
-import openai
 import pytest
 import tiny_models
+from api_support import official_client
 from harness import Server
 from test_models import reference
 
@@ -15,7 +15,7 @@ def server(tmp_path_factory):
 
 
 def embed(server, inputs, **settings):
-    client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none")
+    client = official_client(server)
     answer = client.embeddings.create(model="any", input=inputs, **settings)
     assert [item.index for item in answer.data] == list(range(len(answer.data)))
     return np.array([item.embedding for item in answer.data], dtype=np.float32)
@@ -37,6 +37,10 @@ def test_a_vector_is_the_same_in_any_batch_and_encoding(server):
     assert all(np.array_equal(embed(server, texts[i])[0], together[i]) for i in (0, 34, 69))
 
 
+def test_a_batch_may_be_as_large_as_openais(server):
+    assert embed(server, [[1]] * 2048, dimensions=8).shape == (2048, 8)
+
+
 def test_fewer_dimensions_are_the_leading_ones_at_unit_length(server):
     leading = embed(server, "Hi")[0, :50]
     assert np.allclose(embed(server, "Hi", dimensions=50)[0], leading / np.linalg.norm(leading))
@@ -48,6 +52,7 @@ def test_fewer_dimensions_are_the_leading_ones_at_unit_length(server):
         ("/v1/completions", {"prompt": "Hi"}, "use /v1/embeddings"),
         ("/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]}, "embeddings"),
         ("/v1/embeddings", {}, "'input' must be"),
+        ("/v1/embeddings", {"input": ["a"] * 2049}, "2048 at most"),
         ("/v1/embeddings", {"input": []}, "empty"),
         ("/v1/embeddings", {"input": "Hi", "dimensions": 801}, "1 to 800"),
         ("/v1/embeddings", {"input": "Hi", "encoding_format": "hex"}, "base64"),

@@ -141,7 +141,7 @@ static bool read_completion(const Call *call, Draft *draft, Refusal *refusal) {
            settings_read(call, &generation, &options, err) &&
            json_format_read(json_member(body, "response_format"), "response_format", &json, err) &&
            turn_constrain_bare(call, json, &generation.spec, err) &&
-           prompts_read(call, "prompt", prompts, &count, err) &&
+           prompts_read(call, "prompt", prompts, CHOICES_MAX, &count, err) &&
            generation_draft(call, &generation, prompts, count, draft, refusal) &&
            call_keep_details(call, &options, sizeof options, draft, err);
 }

@@ -4,6 +4,9 @@
 #include "server/openai/openai.h"
 #include "server/openai/prompts.h"
 
+/* As at OpenAI, since clients size their batches by that. */
+#define INPUTS_MAX 2048
+
 /* A multiple of three, so that the pieces of base64 join without padding. */
 #define PIECE_FLOATS 768
 
@@ -38,10 +41,10 @@ static bool read_embeddings(const Call *call, Draft *draft, Refusal *refusal) {
     Error *err = &refusal->error;
     Embeddings embeddings = {.model = call->model};
     RequestSpec spec = {0};
-    Tokens prompts[CHOICES_MAX];
+    Tokens prompts[INPUTS_MAX];
 
     if (!read_settings(call, &embeddings, &spec, err) ||
-        !prompts_read(call, "input", prompts, &embeddings.count, err))
+        !prompts_read(call, "input", prompts, INPUTS_MAX, &embeddings.count, err))
         return false;
 
     RequestSpec *specs = call_take(call, embeddings.count, sizeof *specs, err);

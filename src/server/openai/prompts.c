@@ -15,8 +15,8 @@ static bool read_prompt(const Call *call, const char *field, const json_t *promp
                             err);
 }
 
-bool prompts_read(const Call *call, const char *field, Tokens prompts[CHOICES_MAX], uint32_t *count,
-                  Error *err) {
+bool prompts_read(const Call *call, const char *field, Tokens *prompts, uint32_t capacity,
+                  uint32_t *count, Error *err) {
     const json_t *value = json_member(call->body, field);
     const json_t *first = json_array_get(value, 0);
 
@@ -26,8 +26,8 @@ bool prompts_read(const Call *call, const char *field, Tokens prompts[CHOICES_MA
     }
 
     size_t listed = json_array_size(value);
-    if (listed > CHOICES_MAX)
-        return fail(err, "'%s' lists %zu prompts; send %d at most", field, listed, CHOICES_MAX);
+    if (listed > capacity)
+        return fail(err, "'%s' lists %zu prompts; send %u at most", field, listed, capacity);
 
     *count = (uint32_t)listed;
     for (size_t i = 0; i < listed; i++)

@@ -2,9 +2,9 @@
 #ifndef SNUG_SERVER_OPENAI_PROMPTS_H
 #define SNUG_SERVER_OPENAI_PROMPTS_H
 
-#include "server/generation.h"
+#include "server/api.h"
 
-bool prompts_read(const Call *call, const char *field, Tokens prompts[CHOICES_MAX], uint32_t *count,
-                  Error *err);
+bool prompts_read(const Call *call, const char *field, Tokens *prompts, uint32_t capacity,
+                  uint32_t *count, Error *err);
 
 #endif
