@@ -4,6 +4,10 @@
 /* A task is one group of panels times a band of rows. Bands keep tasks short enough to share. */
 #define BAND_ROWS 96
 
+/* A band goes through this many groups before the next band does, so that its inputs stay in the
+ * core's own cache, and the groups' weights in the shared one. */
+#define SWEEP_GROUPS 32
+
 /* Preparing a row is too little work to hand to another thread. */
 #define PREPARED_ROWS_PER_TASK 8
 
@@ -85,13 +89,27 @@ void linear_add_bias(const Linear *linear, uint32_t group, const Tile *tile) {
     }
 }
 
+typedef struct Share {
+    uint32_t group;
+    uint32_t band;
+} Share;
+
+static Share find_share(const LinearJob *job, uint32_t task) {
+    if (job->band_count == 1) return (Share){task, 0};
+
+    uint32_t first = task / (SWEEP_GROUPS * job->band_count) * SWEEP_GROUPS;
+    uint32_t groups = min_u32(SWEEP_GROUPS, matrix_group_count(job->linear->weight) - first);
+    uint32_t index = task - first * job->band_count;
+    return (Share){first + index % groups, index / groups};
+}
+
 static void multiply_task(const void *context, uint32_t task, uint32_t thread) {
     const LinearJob *job = context;
     Tensor weight = job->linear->weight;
 
-    size_t group = task / job->band_count;
-    uint32_t band = task % job->band_count;
-    uint32_t first_row = band * BAND_ROWS;
+    Share share = find_share(job, task);
+    size_t group = share.group;
+    uint32_t first_row = share.band * BAND_ROWS;
 
     size_t input_stride = row_stride(weight.columns);
     size_t input_offset = first_row * input_stride * dtype_bytes(job->input_dtype);
@@ -106,8 +124,7 @@ static void multiply_task(const void *context, uint32_t task, uint32_t thread) {
         .accumulates = job->accumulates,
     };
 
-    matrix_multiply(job->cpu->host.kernels, weight, (uint32_t)group, tile,
-                    band + 1 == job->band_count);
+    matrix_multiply(job->cpu->host.kernels, weight, (uint32_t)group, tile, true);
     linear_add_bias(job->linear, (uint32_t)group, &tile);
     if (!weight.gated) return;
 

@@ -57,6 +57,15 @@ static inline uint32_t quad_mask(uint32_t bits) {
     return 0x01010101U * ((1U << bits) - 1);
 }
 
+/* These two spare a stream the cost of dividing by a variable. */
+static inline size_t blocks_in(const BlockFormat *format, size_t depth) {
+    return format->weights == STRIP_DEPTH ? depth / STRIP_DEPTH : depth / BLOCK_WEIGHTS_MAX;
+}
+
+static inline size_t groups_in(const BlockFormat *format, size_t depth) {
+    return format->group == STRIP_DEPTH ? depth / STRIP_DEPTH : depth / HALF_DEPTH;
+}
+
 /* A block's scales are, for 16 outputs each: the scale, the minimum, and words of factors. Those
  * hold the groups' factors and then the minimum's, as one string of bits. */
 static inline size_t factors_offset(const BlockFormat *format) {
@@ -64,12 +73,12 @@ static inline size_t factors_offset(const BlockFormat *format) {
 }
 
 static inline size_t block_scale_bytes(const BlockFormat *format) {
-    size_t factors = (size_t)format->weights / format->group * (format->has_minimum ? 2 : 1);
+    size_t factors = groups_in(format, format->weights) * (format->has_minimum ? 2 : 1);
     return factors_offset(format) + divide_up(factors * format->factor_bits, 32) * WORD_BYTES;
 }
 
 static inline size_t slab_codes_offset(const BlockFormat *format, size_t depth) {
-    return round_up(depth / format->weights * block_scale_bytes(format), WORD_BYTES);
+    return round_up(blocks_in(format, depth) * block_scale_bytes(format), WORD_BYTES);
 }
 
 static inline size_t slab_bytes(const BlockFormat *format, size_t depth) {

@@ -1,6 +1,9 @@
 /* Feeds the integer matrix kernel. */
 #include "backend/cpu/blocks/blocks.h"
 
+/* A few rows use weights as fast as memory gives them, and do best fetching just ahead. */
+#define STREAMING_LEAD (3 * KIB)
+
 #define SHARED_PANEL_ROWS 16
 
 /* Each tile fetches its share of the next slab, so that memory is read all the while. */
@@ -50,7 +53,7 @@ static void multiply_sides(const BlockKernels *kernels, const Tensor *matrix, si
         }
 
         tile.strip_count = (uint32_t)(depth / STRIP_DEPTH);
-        tile.prefetch_lead = bytes - offset;
+        tile.prefetch_lead = tile.rows <= TILE_STREAMING_ROWS ? STREAMING_LEAD : bytes - offset;
         multiply_slab(kernels, tile, bytes);
 
         tile.input += tile.strip_count * sizeof(InputStrip);

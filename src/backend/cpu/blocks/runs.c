@@ -20,7 +20,7 @@ static size_t bytes_before(const BlockFormat *format, size_t column) {
 
 static void add_run(const Tensor *matrix, Runs *runs, Side *sides, const BlockFormat *format,
                     size_t first_row, size_t end_row) {
-    CHECK(matrix->columns % format->weights == 0);
+    CHECK(blocks_in(format, matrix->columns) * format->weights == matrix->columns);
     size_t panel_bytes = bytes_before(format, matrix->columns);
 
     for (size_t i = 0; i < GROUP_PANELS; i++) {

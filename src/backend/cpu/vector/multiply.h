@@ -2,7 +2,7 @@
 #ifndef SNUG_BACKEND_CPU_VECTOR_MULTIPLY_H
 #define SNUG_BACKEND_CPU_VECTOR_MULTIPLY_H
 
-#include "backend/cpu/vector/specialise.h"
+#include "backend/cpu/vector/fetch.h"
 
 #ifdef VEC_MULTIPLIES_BF16
 #define BF16_INPUT DTYPE_BF16
@@ -54,14 +54,6 @@ SPECIALISED void add_pair(Sums sums, const Tile *tile, Block block, const uint8_
     }
 }
 
-/* Into L1 when it is about to be used, and else into L2. */
-SPECIALISED void fetch(const uint8_t *line, Block block) {
-    if (block.rows <= TILE_STREAMING_ROWS)
-        __builtin_prefetch(line, 0, 3);
-    else
-        __builtin_prefetch(line, 0, 2);
-}
-
 SPECIALISED void clear_sums(Sums sums, Block block) {
     UNROLLED for (size_t row = 0; row < block.rows; row++) {
         UNROLLED for (size_t p = 0; p < block.panels; p++) sums[row][p] = vec_of(0);
@@ -88,10 +80,13 @@ SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_pa
 
     Sums sums;
     clear_sums(sums, block);
+    if (block.rows > TILE_STREAMING_ROWS)
+        fetch_outputs(tile.output + first_panel * PANEL_WIDTH, tile.output_stride, block.rows,
+                      block.panels);
 
     for (size_t k = 0; k < tile.depth; k += 2) {
         UNROLLED for (size_t p = 0; p < block.panels; p++)
-            fetch(prefetch + p * tile.panel_stride, block);
+            fetch(prefetch + p * tile.panel_stride, block.rows);
 
         add_pair(sums, &tile, block, pair, k);
         pair += panel_bytes(block.dtype, 2);

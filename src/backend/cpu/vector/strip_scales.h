@@ -48,7 +48,7 @@ typedef struct Factors {
 
 SPECIALISED void read_blocks(SlabScales *out, size_t side, const BlockFormat *format,
                              const uint8_t *block, size_t depth, Factors factors) {
-    size_t group_count = depth / format->group;
+    size_t group_count = groups_in(format, depth);
     size_t block_bytes = block_scale_bytes(format);
     size_t offset = factors_offset(format);
     bool is_e8m0 = format->scale_is_e8m0;

@@ -2,6 +2,7 @@
 #ifndef SNUG_BACKEND_CPU_VECTOR_STRIPS_H
 #define SNUG_BACKEND_CPU_VECTOR_STRIPS_H
 
+#include "backend/cpu/vector/fetch.h"
 #include "backend/cpu/vector/strip_scales.h"
 
 /* What is constant in one copy of the kernel. */
@@ -140,10 +141,13 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         UNROLLED for (size_t p = 0; p < shape.panels; p++) sums[row][p] = vec_of(0);
     }
 
+    if (shape.rows > TILE_STREAMING_ROWS)
+        fetch_outputs(tile.output + column, tile.output_stride, shape.rows, shape.panels);
+
     for (size_t i = 0, ahead = tile.prefetch_lead; i < tile.strip_count; i++) {
         ROLLED for (size_t at = 0; at < tile.prefetch_step; at += CACHE_LINE) {
             UNROLLED for (size_t p = 0; p < shape.panels; p++) {
-                __builtin_prefetch(codes[p] + ahead + at, 0, 2);
+                fetch(codes[p] + ahead + at, shape.rows);
             }
         }
         ahead += tile.prefetch_step;

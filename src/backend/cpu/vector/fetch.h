@@ -1,0 +1,25 @@
+/* fetch.h: how the matrix kernels ask for memory ahead of its use. */
+#ifndef SNUG_BACKEND_CPU_VECTOR_FETCH_H
+#define SNUG_BACKEND_CPU_VECTOR_FETCH_H
+
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/vector/specialise.h"
+
+/* Into L1 for a few rows, which are about to use it, and else into L2. */
+SPECIALISED void fetch(const uint8_t *line, size_t rows) {
+    if (rows <= TILE_STREAMING_ROWS)
+        __builtin_prefetch(line, 0, 3);
+    else
+        __builtin_prefetch(line, 0, 2);
+}
+
+/* Rows of output lie too far apart for the CPU to foresee. */
+SPECIALISED void fetch_outputs(const float *output, size_t stride, size_t rows, size_t panels) {
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        UNROLLED for (size_t p = 0; p < panels; p++) {
+            __builtin_prefetch(output + row * stride + p * PANEL_WIDTH, 1, 3);
+        }
+    }
+}
+
+#endif
