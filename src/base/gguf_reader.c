@@ -50,7 +50,7 @@ static bool has_bytes(GgufReader *reader, uint64_t bytes) {
     if (reader->fault) return false;
 
     uint64_t end = add_sat(reader->position, bytes);
-    if (end > GGUF_HEAD_BYTES_MAX) return stop(reader, "its header claims to be over 64 MiB");
+    if (end > GGUF_HEAD_BYTES_MAX) return stop(reader, "its header claims to be over 32 MiB");
     if (end <= reader->size) return true;
 
     reader->wanted = end;

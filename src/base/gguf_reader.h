@@ -6,8 +6,9 @@
 #include "base/arena.h"
 #include "base/text.h"
 
-/* Several times the head of any real model, which is mostly its vocabulary. */
-#define GGUF_HEAD_BYTES_MAX (64 * MIB)
+/* Twice the head of any real model. One is held whole for a moment, and the least plan covers it.
+ */
+#define GGUF_HEAD_BYTES_MAX (32 * MIB)
 
 #define GGUF_WINDOW_BYTES (64 * KIB)
 

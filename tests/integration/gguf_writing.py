@@ -1,4 +1,4 @@
-"""Lays tiny models out as llama.cpp's converter does, with the `gguf` package's names and writer."""
+"""Lays tiny models out as llama.cpp does, with the names and the writer of the `gguf` package."""
 
 import json
 import re
@@ -194,7 +194,9 @@ def stack_experts(weights):
     stacks = {}
     for name in sorted(weights, key=lambda name: (len(name), name)):
         stacked = re.sub(r"experts\.\d+\.", "experts.", name)
-        stacked = re.sub(r"model\.(.*)block_sparse_moe\.experts", r"\1feed_forward.experts", stacked)
+        stacked = re.sub(
+            r"model\.(.*)block_sparse_moe\.experts", r"\1feed_forward.experts", stacked
+        )
         stacks.setdefault(stacked, []).append(weights[name])
     return {name: each[0] if name in weights else np.stack(each) for name, each in stacks.items()}
 

@@ -189,10 +189,10 @@ TOKENS = b"tokenizer.ggml.tokens"
         (b"", 4, struct.pack(">I", 3), "big-endian"),
         (b"", 8, struct.pack("<Q", 2**63), "more settings or tensors"),
         (b"", 16, struct.pack("<Q", 2**32), "more settings or tensors"),
-        (b"", 24, struct.pack("<Q", 2**64 - 1), "over 64 MiB"),
+        (b"", 24, struct.pack("<Q", 2**64 - 1), "over 32 MiB"),
         (TOKENS, 0, struct.pack("<I", 13), "unknown type"),
         (TOKENS, 4, struct.pack("<I", 9), "array of arrays"),
-        (TOKENS, 8, struct.pack("<Q", 2**61), "over 64 MiB"),
+        (TOKENS, 8, struct.pack("<Q", 2**61), "over 32 MiB"),
         (TOKENS, 8, struct.pack("<Q", 2**20), "ends inside its header"),
         (b"tokenizer.ggml.eos", -3, b"b", "'tokenizer.ggml.bos_token_id' twice"),
         (NORM, -18, b"0", "lists the tensor 'blk.0.attn_norm.weight' twice"),
@@ -247,7 +247,9 @@ def test_a_plan_reads_only_the_header_from_the_hub(hub, llama, lacks, tmp_path):
     metadata |= {"general.description": "a" * 100_000, "general.license": "b" * 1_200_000}
     tensors["blk.9.padding"] = np.zeros(5_000_000, np.float32)
     path = write(tmp_path / "m.gguf", metadata, tensors)
-    hub.publish(NAME, {"m-Q4_K_M.gguf": path.read_bytes(), "m-Q8_0.gguf": b"", "config.json": b"{}"})
+    hub.publish(
+        NAME, {"m-Q4_K_M.gguf": path.read_bytes(), "m-Q8_0.gguf": b"", "config.json": b"{}"}
+    )
     hub.lacks = lacks
 
     assert planned_bytes(hub, f"{NAME}:Q4_K_M") == tensor_bytes(path)

@@ -252,12 +252,11 @@ def test_no_peak_above_the_plan_while_quantizing(tmp_path):
         check_peak(s)
 
 
-@pytest.mark.slow
 @pytest.mark.measures_memory
-def test_no_peak_above_the_plan_with_a_header_of_real_size(tmp_path):
-    config = tiny_models.llama(vocab_size=150000, hidden_size=12, tie_word_embeddings=True)
-    metadata, tensors = convert(tiny_models.write_model(tmp_path, config))
-    metadata["tokenizer.huggingface.json"] = "x" * 10_000_000
+def test_the_longest_header_stays_under_the_smallest_plan(tiny, tmp_path):
+    metadata, tensors = convert(tiny())
+    metadata["tokenizer.huggingface.json"] = "x" * 33_000_000
+    smallest = ("--max-model-len", 32, "--max-total-tokens", 32, "--max-num-seqs", 1)
 
-    with Server(write(tmp_path / "model.gguf", metadata, tensors), *PINNED) as server:
+    with Server(write(tmp_path / "model.gguf", metadata, tensors), *smallest) as server:
         check_peak(server)

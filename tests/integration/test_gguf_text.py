@@ -1,4 +1,4 @@
-"""A GGUF file's tokenizer, template and defaults, against `tokenizers` and the same model's folder."""
+"""A GGUF file's tokenizer, template and defaults, against `tokenizers` and the model's folder."""
 
 import json
 

@@ -6,7 +6,7 @@
 #include "base/utf8.h"
 
 /* Far above any real file, and low enough that what is kept of one stays small. */
-#define ENTRIES_MAX 4096
+#define ENTRIES_MAX 1024
 #define TENSORS_MAX 65536
 #define KEPT_STRING_MAX 128
 #define KEPT_FLAGS_MAX 1024
