@@ -122,12 +122,23 @@ static bool send_response(Connection *connection, HttpStatus status, const char 
     return is_queued;
 }
 
+static bool send_resource(Connection *connection, const char *path) {
+    const Exchange *exchange = &connection->exchange;
+    ResourceRequest request = {path, connection->queue, exchange->admission.allowed};
+
+    Resource resource = exchange->admission.route->respond(&request);
+    return send_response(connection, HTTP_OK, resource.content_type, resource.response);
+}
+
 /* The route's page, or the refusal. */
 static bool send_page(Connection *connection, const char *path) {
     const Exchange *exchange = &connection->exchange;
+    const Admission *admission = &exchange->admission;
+    if (!exchange->is_refused && !admission->is_preflight && admission->route->respond)
+        return send_resource(connection, path);
+
     char storage[PAGE_BYTES_MAX];
     Buffer buffer = buffer_over(storage, sizeof storage);
-    const Admission *admission = &exchange->admission;
     Page page = {.dialect = admission->dialect,
                  .allowed = admission->allowed,
                  .status = HTTP_OK,
@@ -350,6 +361,9 @@ void connection_end_exchange(Connection *connection, bool is_complete) {
     leave_job(connection);
     enter(connection, CONNECTION_IDLE);
 
+    /* The web page polls all through a load. */
     const Route *route = exchange->admission.route;
-    if (!route || !route->is_probe) log_exchange(exchange, is_complete);
+    bool is_routine = exchange->status == HTTP_OK || exchange->status == HTTP_SERVICE_UNAVAILABLE;
+    if (!route || !(route->is_probe || (route->is_polled && is_routine)))
+        log_exchange(exchange, is_complete);
 }

@@ -1,5 +1,7 @@
 #include "server/queue.h"
 
+#include "base/os.h"
+
 bool queue_start(Queue *queue, Waker *waker, Error *err) {
     queue->waker = waker;
     for (size_t i = 0; i < JOBS_MAX; i++) queue->line[i] = &queue->jobs[i];
@@ -65,6 +67,7 @@ bool job_upload(Job *job, Text piece) {
 void job_end_upload(Job *job) {
     CHECK(job->state == JOB_UPLOADING);
     block_shrink(&job->body, job->body_length);
+    job->arrived_at = os_seconds();
     job->state = JOB_NEEDS_INTAKE;
 }
 
@@ -137,7 +140,8 @@ static void start_reply(Queue *queue, Job *job, const Draft *draft) {
     job->reply = reply_layout(&share, job->api, draft);
     job->state = JOB_RUNNING;
 
-    reply_start(job->reply, queue->catalog->offers[job->offer].model->engine, queue->waker);
+    reply_start(job->reply, queue->catalog->offers[job->offer].model->engine, queue->waker,
+                job->arrived_at);
 }
 
 static void collect_from_intake(Queue *queue) {

@@ -28,6 +28,7 @@ typedef struct Job {
     JobState state;
     const Api *api;
     OfferSet allowed;
+    double arrived_at; /* When its body was whole. */
 
     /* Where a refusal goes. NULL once the job's owner has left. */
     Refusal *refusal;

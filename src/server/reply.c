@@ -1,5 +1,6 @@
 #include "server/reply.h"
 
+#include "engine/timings.h"
 #include "server/sse.h"
 
 /* Pieces are gathered until there is this much to send. */
@@ -62,7 +63,10 @@ static void notify(void *context, bool released) {
     waker_wake(waker);
 }
 
-void reply_start(Reply *reply, Engine *engine, Waker *waker) {
+void reply_start(Reply *reply, Engine *engine, Waker *waker, double arrived_at) {
+    for (uint32_t i = 0; i < reply->request_count; i++)
+        timings_note_arrival(reply->requests[i], arrived_at);
+
     reply->engine = engine;
     reply->waker = waker;
     atomic_store(&reply->held, reply->request_count);

@@ -11,7 +11,7 @@ typedef struct Reply Reply;
 /* NULL while the arena is measuring. Nothing that the draft points to is used afterwards. */
 Reply *reply_layout(Arena *arena, const Api *api, const Draft *draft);
 
-void reply_start(Reply *reply, Engine *engine, Waker *waker);
+void reply_start(Reply *reply, Engine *engine, Waker *waker, double arrived_at);
 void reply_cancel(Reply *reply);
 
 /* Whether the engine has let go of every request, so that the memory may be used again. */

@@ -4,6 +4,7 @@
 #define SNUG_SERVER_SERVER_H
 
 #include "engine/request_memory.h"
+#include "plan/plan.h"
 #include "server/catalog.h"
 
 typedef struct Server Server;
@@ -22,6 +23,7 @@ typedef struct ServerOptions {
 typedef struct Service {
     RequestMemory memory;
     Text plan_json;
+    const Plan *plan; /* Its models are offered in order. */
 } Service;
 
 Server *server_start(const ServerOptions *options, Error *err);

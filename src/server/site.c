@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "server/anthropic/anthropic.h"
+#include "server/metrics/metrics.h"
 #include "server/openai/openai.h"
 #include "server/responses/responses.h"
 #include "server/tokens/tokens.h"
@@ -113,7 +114,8 @@ static const Route routes[] = {
     {"/tokenize", .api = &tokenize_api},
     {"/detokenize", .api = &detokenize_api},
     {"/health", .write_page = write_health, .is_probe = true},
-    {"/plan", .write_page = write_plan},
+    {"/plan", .write_page = write_plan, .is_polled = true},
+    {"/metrics", .respond = metrics_respond, .is_polled = true},
 };
 
 static const Route *find_route(Text path) {

@@ -7,6 +7,7 @@
 
 #include "server/dialect.h"
 #include "server/origins.h"
+#include "server/queue.h"
 #include "server/server.h"
 
 typedef struct LoadState {
@@ -40,13 +41,27 @@ typedef struct Page {
     Text lasting; /* Outlives the server. */
 } Page;
 
+/* An answer that is not JSON, and makes its own response. That is NULL if memory ran out. */
+typedef struct Resource {
+    struct MHD_Response *response;
+    const char *content_type;
+} Resource;
+
+typedef struct ResourceRequest {
+    const char *path;
+    const Queue *queue;
+    OfferSet allowed;
+} ResourceRequest;
+
 typedef struct Route {
     const char *path; /* One that ends in "/" also takes whatever follows. */
     bool is_probe;    /* Needs no key, answers while loading and is not logged. */
+    bool is_polled;   /* Is not logged when all is well. */
 
     /* A route is one or the other: a POST, or a GET. */
     const Api *api;
     void (*write_page)(Site *site, const char *rest_of_path, Page *page);
+    Resource (*respond)(const ResourceRequest *request); /* In place of `write_page`. */
 } Route;
 
 /* The parts of a request's head that decide where it goes. Absent headers are NULL. */

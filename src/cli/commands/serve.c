@@ -82,7 +82,7 @@ static bool load_and_serve(Planned *planned, const Options *options, double star
         return false;
     }
 
-    Service service = {instance.request_memory, buffer_text(&planned->json)};
+    Service service = {instance.request_memory, buffer_text(&planned->json), &planned->plan};
     bool served =
         offer_models(server, &instance, options, err) &&
         serve_until_signal(server, instance.models[0].engine, &service, options, started, err);
