@@ -55,9 +55,8 @@ TASKS = {
             record(kind={"const": "box"}, sides=array(number(1, 9, "integer"), 2, 3)),
         ]
     },
-    "a linked list": record(
-        value=number(0, 99, "integer"), next={"anyOf": [{"$ref": "#"}, {"type": "null"}]}
-    ),
+    "a line": record(start={"$ref": "#/$defs/x"}, end={"$ref": "#/$defs/x"})
+    | {"$defs": {"x": {"anyOf": [record(x=number(0, 99, "integer")), {"type": "null"}]}}},
     "an order": record(items=array(record(name=string(maxLength=16), count=number(1, 9)), 1, 2)),
 }
 

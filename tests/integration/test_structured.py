@@ -22,7 +22,8 @@ def request(schema, seed, **settings):
 
 
 def test_sampled_answers_pass_jsonschema(tiny):
-    schemas = [schema for schema, _ in CASES.values()]
+    schemas = [schema for schema, _ in CASES.values()] * 5
+    assert len(schemas) >= 200
     bodies = [request(schema, seed, max_tokens=1900) for seed, schema in enumerate(schemas)]
 
     with Server(tiny("qwen3"), "--max-model-len", 2000, "--threads", 1) as server:
