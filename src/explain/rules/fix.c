@@ -98,7 +98,8 @@ static bool try_fractions(const Search *search, Setup trial, Fix *fix) {
 /* Layers are shared by as many ranks as the heads allow, and a pipeline takes the others. */
 static Setup spread_over(Setup trial, const Shape *shape, uint32_t ranks) {
     uint32_t ways = ranks;
-    while (ranks % ways != 0 || !rank_count_divides(shape, ways)) ways--;
+    while (ways > 1 && (ranks % ways != 0 || !rank_count_divides(shape, ways))) ways--;
+    CHECK(ways > 0);
 
     if (ways != setup_split(&trial, KNOB_TENSOR_PARALLEL)) trial.knobs[KNOB_TENSOR_PARALLEL] = ways;
     if (ranks / ways != setup_split(&trial, KNOB_PIPELINE_PARALLEL))

@@ -11,12 +11,12 @@
 /* Releases of one engine that share their rules. */
 typedef struct Era {
     LaunchEngine engine;
-    uint32_t since;  /* From version_parse. */
-    bool is_typical; /* Gives the expected figures when the version is unknown. */
+    uint32_t since; /* From version_parse. */
 
     double fraction;     /* The default; 0 where it is worked out from the other settings. */
     Range sampler_bytes; /* For each logit of a full batch. */
 
+    bool is_typical;         /* Gives the expected figures when the version is unknown. */
     bool checks_free;        /* Refuses to start unless its whole budget is free. */
     bool counts_others;      /* Charges other processes' memory to its own budget. */
     bool prefills_whole;     /* Does not cut prompts of up to 32K tokens into chunks. */
