@@ -37,7 +37,8 @@ List builder_json(Builder *builder, const json_t *value);
 /* A string as JSON, with its quotes. */
 List builder_quoted(Builder *builder, Text text);
 
-void builder_sort(Builder *builder, List literals);
+/* Sorts a list of Literals. */
+void builder_sort(Builder *builder, List list);
 
 uint32_t builder_add(Builder *builder, Node node);
 Node builder_any_of(Builder *builder, const uint32_t *options, uint32_t count);

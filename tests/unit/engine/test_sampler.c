@@ -144,12 +144,12 @@ static bool stays(const float *logits, uint32_t count, const Sampling *sampling,
 
     for (uint32_t i = 0; i < count; i++) {
         rank += logits[i] > logits[token];
-        above += logits[i] > logits[token] ? exp(logits[i]) : 0;
-        total += exp(logits[i]);
-        best = fmax(best, exp(logits[i]));
+        above += logits[i] > logits[token] ? expf(logits[i]) : 0;
+        total += expf(logits[i]);
+        best = fmax(best, expf(logits[i]));
     }
     return logits[token] > -INFINITY && (sampling->top_k == 0 || rank < sampling->top_k) &&
-           above < sampling->top_p * total && exp(logits[token]) >= sampling->min_p * best;
+           above < sampling->top_p * total && expf(logits[token]) >= sampling->min_p * best;
 }
 
 TEST(exactly_the_filtered_tokens_of_a_mask_are_drawn) {
