@@ -28,6 +28,9 @@ bool os_socket_peer_left(int socket);
 /* The CPUs that this process may run on. */
 uint32_t os_cpus_allowed(void);
 
+/* Whether this is an Arm CPU with the dot-product extension. */
+bool os_has_arm_dot_product(void);
+
 /* Physical memory, for systems without /proc. */
 size_t os_memory_installed(void);
 

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "backend/cpu/kernels_neon.h"
 #include "base/buffer.h"
+#include "base/os.h"
 
 const Kernels *kernels_supported(size_t index) {
     const Kernels *found[3];
@@ -17,6 +19,9 @@ const Kernels *kernels_supported(size_t index) {
     /* Every CPU with these two has F16C. */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         found[count++] = &kernels_avx2;
+#elif defined(__aarch64__)
+    if (os_has_arm_dot_product()) found[count++] = &kernels_neon_dot;
+    found[count++] = &kernels_neon;
 #endif
 
     found[count++] = &kernels_reference;

@@ -87,6 +87,8 @@ static DeltaToken token_at(const Job *job, size_t row, uint32_t head) {
 static StripKernel *strip_kernel(const Kernels *kernels) {
 #ifdef __x86_64__
     if (kernels != &kernels_reference) return strip_advance_avx2;
+#elif defined(__aarch64__)
+    if (kernels != &kernels_reference) return strip_advance_neon;
 #endif
     (void)kernels;
     return strip_advance_reference;

@@ -39,5 +39,6 @@ static inline const float *strip_next_key(const Strip *strip, uint32_t token) {
 
 void strip_advance_reference(const Strip *strip);
 void strip_advance_avx2(const Strip *strip);
+void strip_advance_neon(const Strip *strip);
 
 #endif

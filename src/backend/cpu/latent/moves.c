@@ -15,6 +15,8 @@ const Moves moves_portable = {transpose, widen_bf16};
 const Moves *moves_for(const Kernels *kernels) {
 #ifdef __x86_64__
     if (kernels != &kernels_reference) return &moves_avx2;
+#elif defined(__aarch64__)
+    if (kernels != &kernels_reference) return &moves_neon;
 #else
     (void)kernels;
 #endif

@@ -13,6 +13,7 @@ typedef struct Moves {
 
 extern const Moves moves_portable;
 extern const Moves moves_avx2;
+extern const Moves moves_neon;
 
 const Moves *moves_for(const Kernels *kernels);
 
