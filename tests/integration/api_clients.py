@@ -24,8 +24,8 @@ class Client:
         self.server, self.streams, self.history = server, streams, []
         self.settings = {"model": "any", "tools": [self.tool(name) for name in tools]}
 
-    def say(self, text, **settings):
-        self.history.append({"role": "user", "content": text})
+    def say(self, content, **settings):
+        self.history.append({"role": "user", "content": content})
         return self.run(**settings)
 
     def answer_calls(self, result):

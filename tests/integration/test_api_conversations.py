@@ -7,13 +7,16 @@ import openai
 import pytest
 import speaker
 from api_clients import CLIENTS, Said
-from api_support import CHAT, stream
+from api_support import CHAT, EOS, stream
 from harness import Server, shared
 from speaker import CITIES, WEATHER_SCHEMA, write_speaker
 
 REFUSED = (openai.BadRequestError, anthropic.BadRequestError)
 ANSWER = Said("It is 21°C.")
 TOOL = {"type": "function", "function": {"name": "weather"}}
+
+# Random weights would otherwise go on calling until the context is full.
+BRIEF = {"extra_body": {"seed": 1, "logit_bias": {EOS: 100}}}
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +100,7 @@ def test_parallel_calls_can_be_turned_off(server, connect):
 
 def test_a_schema_is_enforced(babbler, connect):
     client = connect(babbler, tools=[])
+    client.settings |= BRIEF
     said = client.say("hi", **client.formatted(WEATHER_SCHEMA), **client.NO_THINKING)
     assert json.loads(said.text) in [{"city": "Zürich"}, {"city": "Oslo"}]
 
@@ -106,6 +110,7 @@ def test_a_schema_is_enforced(babbler, connect):
 
 def test_a_call_can_be_forced(babbler, connect):
     client = connect(babbler, tools=["weather", "time"])
+    client.settings |= BRIEF
 
     said = client.say("hi", tool_choice=client.REQUIRED, **client.NO_THINKING)
     assert said.calls and said.text == ""
@@ -134,7 +139,7 @@ def test_json_object_and_completions(babbler):
     assert all(isinstance(json.loads(c["message"]["content"]), dict) for c in answer["choices"])
 
     wanted = {"type": "json_schema", "json_schema": {"schema": WEATHER_SCHEMA}}
-    (choice,) = babbler.complete("a", response_format=wanted, max_tokens=999)["choices"]
+    (choice,) = babbler.complete("a", response_format=wanted, max_tokens=999, seed=1)["choices"]
     assert list(json.loads(choice["text"])) == ["city"]
 
 

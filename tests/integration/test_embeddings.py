@@ -15,7 +15,9 @@ def server(tmp_path_factory):
 
 
 def embed(server, inputs, **settings):
+    """The client's own validation knows only floats, though it asks for base64 by default."""
     client = official_client(server)
+    client._strict_response_validation = settings.get("encoding_format") == "float"
     answer = client.embeddings.create(model="any", input=inputs, **settings)
     assert [item.index for item in answer.data] == list(range(len(answer.data)))
     return np.array([item.embedding for item in answer.data], dtype=np.float32)

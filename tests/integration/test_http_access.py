@@ -3,6 +3,7 @@
 import contextlib
 import re
 import resource
+import socket
 import ssl
 import subprocess
 from pathlib import Path
@@ -130,7 +131,9 @@ def secure(folder, pair):
 
 
 def connect_securely(server):
-    return server.trust.wrap_socket(connect(server), server_hostname="127.0.0.1")
+    connection = connect(server)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return server.trust.wrap_socket(connection, server_hostname="127.0.0.1")
 
 
 def test_tls_serves_the_official_client(secure):
