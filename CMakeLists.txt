@@ -53,6 +53,10 @@ snug_layer(cli snug_server snug_explain)
 
 target_compile_options(snug_backend PRIVATE -O3)
 
+include(cmake/embed.cmake)
+snug_embed(${PROJECT_SOURCE_DIR}/src/server/page/files ${PROJECT_BINARY_DIR}/page/page_files.inc)
+target_include_directories(snug_server PRIVATE ${PROJECT_BINARY_DIR}/page)
+
 # Only these files may use wider instructions; the CPU is asked before any of them runs.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/backend/cpu/*_avx2.c)

@@ -7,6 +7,7 @@
 #include "server/anthropic/anthropic.h"
 #include "server/metrics/metrics.h"
 #include "server/openai/openai.h"
+#include "server/page/page.h"
 #include "server/responses/responses.h"
 #include "server/tokens/tokens.h"
 
@@ -118,7 +119,11 @@ static const Route routes[] = {
     {"/metrics", .respond = metrics_respond, .is_polled = true},
 };
 
+static const Route web_page = {"/", .respond = page_respond, .is_probe = true};
+
 static const Route *find_route(Text path) {
+    if (page_has_file(path.data)) return &web_page;
+
     for (size_t i = 0; i < COUNT(routes); i++) {
         Text start = text_of(routes[i].path);
         bool takes_more = start.data[start.length - 1] == '/';
