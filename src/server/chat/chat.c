@@ -92,11 +92,6 @@ bool json_format_read(const json_t *format, const char *name, JsonFormat *json, 
     return json->schema || fail(err, "'%s' of type json_schema needs a 'schema'", name);
 }
 
-bool chat_refuse_content(Text type, Error *err) {
-    if (type.length == 0) return fail(err, "each part of the content needs a 'type'");
-    return fail(err, "content of type '%.40s' is not supported; send only text", type.data);
-}
-
 bool chat_read_text(const json_t *object, const char *key, Text *text, Error *err) {
     const json_t *value = json_member(object, key);
     *text = json_text(value);

@@ -55,7 +55,10 @@ bool chat_require_tool(Chat *chat, const json_t *choice, Error *err);
 bool json_format_read(const json_t *format, const char *name, JsonFormat *json, Error *err);
 
 /* For a kind of content that no model here can read, such as an image. */
-bool chat_refuse_content(Text type, Error *err);
+static inline bool chat_refuse_content(Text type, Error *err) {
+    if (type.length == 0) return fail(err, "each part of the content needs a 'type'");
+    return fail(err, "content of type '%.40s' is not supported; send only text", type.data);
+}
 
 /* A string that must be there. */
 bool chat_read_text(const json_t *object, const char *key, Text *text, Error *err);
