@@ -83,7 +83,7 @@ def test_other_spellings_change_nothing(tiny):
         "--cudagraph-capture-sizes 1 2 4 --dtype=bfloat16 --no-enforce-eager --seed -1 -dp 1 "
         "--compilation-config.level 3 --nnodes 1 --node_rank 0 --max-model-len -1 -tp 1"
     )
-    assert plan(*theirs.split(), tiny())["models"] == plan(tiny())["models"]
+    assert plan(*theirs.split(), tiny(), "--on", "L4") == plan(tiny(), "--on", "L4")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,6 +27,11 @@ def write_config(folder, models, **common):
     ]
     (folder / "snug.yaml").write_text(json.dumps({"version": 1, **common, "models": entries}))
     return folder / "snug.yaml"
+
+
+def figure(server, metric, model):
+    lines = server.http.get("/metrics").text
+    return float(re.search(rf'^{metric}{{.*"{re.escape(str(model))}".*}} (\S+)$', lines, re.M)[1])
 
 
 def ask(server, name, body):
@@ -67,6 +73,7 @@ def test_two_chat_models_and_an_embedder_under_one_cgroup_limit(tiny, embedder, 
         assert server.http.get("/plan").json()["devices"][0]["limit_bytes"] == total
         for _ in range(2):
             assert answers_together(server, work) == alone
+        assert figure(server, "vllm:num_preemptions_total", "coder") > 0
         check_peak(server)
 
 
@@ -99,7 +106,7 @@ def test_an_idle_models_pages_serve_a_busy_one(tiny):
 
 def test_a_model_answers_while_another_has_a_long_queue(tiny):
     busy, quiet = str(tiny("qwen3")), str(tiny("llama"))
-    endless = {"model": busy, "prompt": [1], "max_tokens": 2000, "ignore_eos": True, "n": 16}
+    endless = {"model": busy, "prompt": [1], "max_tokens": 2000, "ignore_eos": True, "n": 128}
 
     with (
         Server(busy, quiet, "--max-total-tokens", 2048) as server,
@@ -109,6 +116,7 @@ def test_a_model_answers_while_another_has_a_long_queue(tiny):
         assert next(lines).startswith("data: ")
         answer = server.complete([2] * 1900, model=quiet, max_tokens=5, ignore_eos=True)
         assert answer["usage"]["completion_tokens"] == 5
+        assert figure(server, "vllm:num_requests_waiting", busy) > 0
 
 
 def test_models_share_scratch_and_the_room_for_bodies(tiny):

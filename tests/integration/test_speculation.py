@@ -3,6 +3,7 @@
 import pytest
 from harness import plan, snug
 from test_same_answer import answers, requests, serve
+from test_several_models import figure
 
 SPECULATIVE = ["--speculative", "ngram"]
 
@@ -27,6 +28,10 @@ def test_answers_are_those_of_plain_decoding(tiny, family):
     with serve(tiny(family), *SPECULATIVE, "--max-num-seqs", 3) as server:
         assert answers(server, bodies, 1)[0] == plain
         assert answers(server, bodies, len(bodies))[0] == plain
+
+        drafted = figure(server, "vllm:spec_decode_num_draft_tokens_total", tiny(family))
+        accepted = figure(server, "vllm:spec_decode_num_accepted_tokens_total", tiny(family))
+        assert 50 < accepted < drafted - 50
 
 
 def test_masked_requests_are_as_without_it(tiny):
