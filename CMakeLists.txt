@@ -62,9 +62,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/backend/cpu/*_avx2.c)
   set_source_files_properties(${avx2_sources} PROPERTIES
     COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  file(GLOB_RECURSE avx512_sources CONFIGURE_DEPENDS src/backend/cpu/*_avx512.c)
+  file(GLOB_RECURSE avx512_sources CONFIGURE_DEPENDS src/backend/cpu/*_avx512*.c)
   set_source_files_properties(${avx512_sources} PROPERTIES
-    COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mavx512vnni;-mfma")
+    COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512vnni;-mfma")
+  set_property(SOURCE src/backend/cpu/kernels_avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   file(GLOB_RECURSE neon_dot_sources CONFIGURE_DEPENDS src/backend/cpu/*_neon_dot.c)
   set_source_files_properties(${neon_dot_sources} PROPERTIES

@@ -2,19 +2,20 @@
 
 #include <stdlib.h>
 
-#include "backend/cpu/kernels_neon.h"
+#include "backend/cpu/levels.h"
 #include "base/buffer.h"
 #include "base/os.h"
 
 const Kernels *kernels_supported(size_t index) {
-    const Kernels *found[3];
+    const Kernels *found[4];
     size_t count = 0;
 
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vnni"))
-        found[count++] = &kernels_avx512;
+    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq")) {
+        if (__builtin_cpu_supports("avx512bf16")) found[count++] = &kernels_avx512;
+        found[count++] = &kernels_avx512_vnni;
+    }
 
     /* Every CPU with these two has F16C. */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

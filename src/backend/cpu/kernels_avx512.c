@@ -1,6 +1,7 @@
 #include "backend/cpu/kernels.h"
 
 #ifdef __x86_64__
+#define VEC_MULTIPLIES_BF16
 #include "backend/cpu/vector/avx512.h"
 #include "backend/cpu/vector/table.h"
 

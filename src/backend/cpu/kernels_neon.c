@@ -1,4 +1,4 @@
-#include "backend/cpu/kernels_neon.h"
+#include "backend/cpu/levels.h"
 
 #ifdef __aarch64__
 #include "backend/cpu/vector/neon.h"

@@ -1,4 +1,5 @@
-/* avx512.h: a Vec of 16 floats in one AVX-512 register. See avx2.h for what each call means. */
+/* avx512.h: a Vec of 16 floats in one AVX-512 register. See avx2.h for what each call means.
+ * Define VEC_MULTIPLIES_BF16 first to use the BF16 extension. */
 #ifndef SNUG_BACKEND_CPU_VECTOR_AVX512_H
 #define SNUG_BACKEND_CPU_VECTOR_AVX512_H
 
@@ -7,7 +8,6 @@
 
 #define VEC_SUMS_MAX 16
 #define VEC_TILE_ROWS 8
-#define VEC_MULTIPLIES_BF16
 
 typedef __m512 Vec;
 
@@ -49,6 +49,8 @@ static inline Vec vec_load_fp4(const void *words, size_t index) {
     return _mm512_permutexvar_ps(nibbles, vec_load(fp4_values));
 }
 
+#ifdef VEC_MULTIPLIES_BF16
+
 /* 16 BF16 pairs, from floats that BF16 holds exactly. */
 static inline Vec vec_pair_bf16(Vec first, Vec second) {
     __m512i low = _mm512_srli_epi32(_mm512_castps_si512(first), 16);
@@ -66,6 +68,16 @@ static inline Vec vec_dot_bf16(const uint16_t *pair, const void *pairs, Vec sums
     return _mm512_dpbf16_ps(sums, (__m512bh)_mm512_loadu_si512(pairs),
                             (__m512bh)_mm512_set1_epi32(word));
 }
+
+#else
+
+static inline void vec_store_bf16(uint16_t *out, Vec a) {
+    float values[PANEL_WIDTH];
+    vec_store(values, a);
+    for (size_t i = 0; i < PANEL_WIDTH; i++) out[i] = bf16_from_float(values[i]);
+}
+
+#endif
 
 static inline Vec vec_add(Vec a, Vec b) {
     return _mm512_add_ps(a, b);

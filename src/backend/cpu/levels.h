@@ -1,9 +1,10 @@
-/* kernels_neon.h: the two Arm levels, which differ only in their integer kernels. */
-#ifndef SNUG_BACKEND_CPU_KERNELS_NEON_H
-#define SNUG_BACKEND_CPU_KERNELS_NEON_H
+/* levels.h: the tables that are reached only through kernels_supported. */
+#ifndef SNUG_BACKEND_CPU_LEVELS_H
+#define SNUG_BACKEND_CPU_LEVELS_H
 
 #include "backend/cpu/kernels.h"
 
+extern const Kernels kernels_avx512_vnni;
 extern const Kernels kernels_neon;
 extern const Kernels kernels_neon_dot;
 
