@@ -2,9 +2,9 @@
 #ifndef SNUG_CLI_SETTINGS_H
 #define SNUG_CLI_SETTINGS_H
 
+#include "base/suggestion.h"
 #include "cli/foreign_flags.h"
 #include "cli/options.h"
-#include "cli/suggestion.h"
 
 #define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
 

@@ -37,7 +37,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def server(folder):
-    with Server(folder, "--served-model-name", NAME, "--max-num-seqs", 1, "--threads", 1) as server:
+    flags = ["--max-model-len", "128K", "--max-num-seqs", 1, "--threads", 1]
+    with Server(folder, "--served-model-name", NAME, *flags) as server:
         yield server
 
 

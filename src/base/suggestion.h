@@ -1,6 +1,6 @@
 /* suggestion.h: the known name that is nearest to a mistyped one. */
-#ifndef SNUG_CLI_SUGGESTION_H
-#define SNUG_CLI_SUGGESTION_H
+#ifndef SNUG_BASE_SUGGESTION_H
+#define SNUG_BASE_SUGGESTION_H
 
 #include <stddef.h>
 
