@@ -56,6 +56,8 @@ static bool translate(ModelFiles *files, Contents *contents, Error *err) {
 /* Those that the table names. */
 static bool read_files(ModelFiles *files, Source *source, Error *err) {
     const NameList *names = &files->table.files;
+    CHECK(names->count > 0);
+
     Contents contents = {0};
     HeadReader reader = {gguf_measure, take_head, &contents};
 
