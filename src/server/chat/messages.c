@@ -41,7 +41,7 @@ static bool read_part(const json_t *part, Text *text, Error *err) {
 static bool join_parts(const Call *call, const json_t *parts, Text *joined, Error *err) {
     size_t count = json_array_size(parts);
     size_t capacity = 1;
-    Text text;
+    Text text = {0};
 
     for (size_t i = 0; i < count; i++) {
         if (!read_part(json_array_get(parts, i), &text, err)) return false;
