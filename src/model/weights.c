@@ -101,7 +101,8 @@ static void add_run(MatrixSpec *spec, BlockType type, uint32_t rows) {
 
 /* A plain part beside blocks is quantized as it loads, to the finest of their types. */
 static BlockType run_type(const StoredMatrix *stored) {
-    return stored->spec.encoding == ENCODING_BLOCKS ? stored->parts.values->block : BLOCK_Q8_0;
+    const StoredTensor *values = stored->parts.values;
+    return values && values->block != BLOCK_NONE ? values->block : BLOCK_Q8_0;
 }
 
 /* The one matrix that holds a rank's share of every part. */
