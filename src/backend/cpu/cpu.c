@@ -19,8 +19,10 @@ static Tensor take_store(Arena *arena, uint32_t rows, size_t row_bytes) {
 
 /* One op runs at a time, so they all use the same scratch. */
 static void take_workspace(Backend *backend, Arena *arena, const OpBounds *bounds) {
-    const OpScratch needs[] = {attention_scratch(bounds), experts_scratch(bounds),
-                               latent_scratch(bounds), delta_net_scratch(bounds)};
+    CpuBackend *cpu = cpu_of(backend);
+    const OpScratch needs[] = {attention_scratch(bounds, cpu->host.thread_count),
+                               experts_scratch(bounds), latent_scratch(bounds),
+                               delta_net_scratch(bounds)};
     OpScratch most = {.thread_bytes = linear_thread_bytes(bounds)};
 
     for (size_t i = 0; i < COUNT(needs); i++) {
@@ -28,7 +30,6 @@ static void take_workspace(Backend *backend, Arena *arena, const OpBounds *bound
         most.thread_bytes = max_size(most.thread_bytes, needs[i].thread_bytes);
     }
 
-    CpuBackend *cpu = cpu_of(backend);
     cpu->bounds = *bounds;
     cpu->linear_input = take_rows(arena, bounds->rows, bounds->linear_inputs).data;
     cpu->shared_bytes = most.shared_bytes;

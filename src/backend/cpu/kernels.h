@@ -5,6 +5,7 @@
 #define SNUG_BACKEND_CPU_KERNELS_H
 
 #include "backend/cpu/blocks/panel.h"
+#include "backend/tensor.h"
 
 #define CACHE_LINE 64
 
@@ -24,9 +25,14 @@ typedef struct Tile {
     size_t panel_stride; /* In bytes. */
     uint32_t depth;      /* Even. */
 
+    /* For BF16, if not NULL: each KV_PAGE_TOKENS of depth lie in the next of these, as `panels`
+     * lies in the first. The group that follows in each page is fetched meanwhile. */
+    const uint8_t *const *pages;
+
     float *output; /* [rows, GROUP_WIDTH] */
     size_t output_stride;
-    bool accumulates;
+    bool accumulates;    /* The finished sums are added to the output. */
+    bool continues;      /* The sums start from the output, and not from zero. */
     const float *scales; /* GROUP_WIDTH factors for the sums, or NULL. */
 
     /* Panels to fetch meanwhile, moving on by `prefetch_step` bytes for each pair of depths. */
@@ -70,6 +76,9 @@ typedef struct Kernels {
 
     /* out = exp((in - shift) * scale), for arguments up to 0. Returns their sum. */
     float (*exp_sum)(float *out, const float *in, float shift, float scale, size_t count);
+
+    /* The same for a multiple of PANEL_WIDTH, written as the BF16 multiplier's input. */
+    float (*weigh)(void *out, const float *in, float shift, float scale, size_t count);
 
     /* PANEL_WIDTH of silu(gate) * up. */
     void (*swiglu)(float *out, const float *gate, const float *up);

@@ -4,20 +4,32 @@
 #include "backend/cpu/kernels.h"
 #include "base/fp8.h"
 
+static inline void add_depths(const Tile *tile, DType dtype, size_t row, size_t panel,
+                              float *sums) {
+    const float *input = (const float *)tile->input + row * tile->input_stride;
+
+    for (size_t k = 0; k < tile->depth; k++) {
+        const uint8_t *weights = tile->panels + panel * tile->panel_stride;
+        size_t depth = k;
+
+        if (tile->pages) {
+            weights = tile->pages[k / KV_PAGE_TOKENS] + (weights - tile->pages[0]);
+            depth = k % KV_PAGE_TOKENS;
+        }
+        for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
+            sums[lane] += input[k] * dtype_load(dtype, weights, panel_index(dtype, lane, depth));
+    }
+}
+
 static inline void multiply(const Tile *tile, DType dtype) {
     for (size_t row = 0; row < tile->rows; row++) {
-        const float *input = (const float *)tile->input + row * tile->input_stride;
-
         for (size_t panel = 0; panel < GROUP_PANELS; panel++) {
-            const uint8_t *weights = tile->panels + panel * tile->panel_stride;
+            float *output = tile->output + row * tile->output_stride + panel * PANEL_WIDTH;
             float sums[PANEL_WIDTH] = {0};
 
-            for (size_t k = 0; k < tile->depth; k++)
-                for (size_t lane = 0; lane < PANEL_WIDTH; lane++)
-                    sums[lane] +=
-                        input[k] * dtype_load(dtype, weights, panel_index(dtype, lane, k));
+            if (tile->continues) memcpy(sums, output, sizeof sums);
+            add_depths(tile, dtype, row, panel, sums);
 
-            float *output = tile->output + row * tile->output_stride + panel * PANEL_WIDTH;
             for (size_t lane = 0; lane < PANEL_WIDTH; lane++) {
                 if (tile->scales) sums[lane] *= tile->scales[panel * PANEL_WIDTH + lane];
                 output[lane] = tile->accumulates ? output[lane] + sums[lane] : sums[lane];
@@ -88,6 +100,10 @@ static float exp_sum(float *out, const float *in, float shift, float scale, size
     return (float)sum;
 }
 
+static float weigh(void *out, const float *in, float shift, float scale, size_t count) {
+    return exp_sum(out, in, shift, scale, count);
+}
+
 static void swiglu(float *out, const float *gate, const float *up) {
     for (size_t i = 0; i < PANEL_WIDTH; i++) out[i] = gate[i] / (1 + expf(-gate[i])) * up[i];
 }
@@ -105,5 +121,6 @@ const Kernels kernels_reference = {
     .rms_norm = rms_norm,
     .max = max,
     .exp_sum = exp_sum,
+    .weigh = weigh,
     .swiglu = swiglu,
 };

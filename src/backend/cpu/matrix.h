@@ -60,7 +60,7 @@ void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile
                      bool fetches_next);
 
 /* Any number of input rows times one group of panels, while the group at `next` is fetched. */
-void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *next);
+void multiply_group(const Multiplier *multiplier, const Tile *whole, const uint8_t *next);
 
 /* linear.c */
 

@@ -18,6 +18,11 @@ static inline float *row_at(Tensor rows, size_t row) {
     return (float *)rows.data + row * row_stride(rows.columns);
 }
 
+/* For short runs of rows that lie too far apart for the CPU to foresee. */
+static inline void fetch_floats(const float *values, size_t count) {
+    for (size_t i = 0; i < count; i += CACHE_LINE / sizeof *values) __builtin_prefetch(values + i);
+}
+
 /* What a group of ops needs, found by running its layouts on arenas that count. */
 typedef struct OpScratch {
     size_t shared_bytes;
@@ -35,11 +40,10 @@ static inline Arena thread_arena(const CpuBackend *cpu, uint32_t thread) {
                    .size = cpu->thread_bytes};
 }
 
-/* kv_cache.c */
+/* attention/kv_cache.c */
 uint8_t *cache_keys(const Attention *attention, const Span *span, uint32_t position,
                     uint32_t kv_head);
-uint8_t *cache_values(const Attention *attention, const Span *span, uint32_t position,
-                      uint32_t kv_head);
+size_t cache_values_offset(const Attention *attention); /* From the page's keys. */
 void cpu_rope_angles(Backend *backend, Tensor out, Tensor frequencies, float scale,
                      const Batch *batch);
 
@@ -51,8 +55,8 @@ Span span_in_round(const Attention *attention, const Span *span, uint32_t round)
 void cache_append(CpuBackend *cpu, Tensor qkv, Tensor angles, const Attention *attention,
                   const Batch *batch, uint32_t round);
 
-/* attention.c */
-OpScratch attention_scratch(const OpBounds *bounds);
+/* attention/attention.c */
+OpScratch attention_scratch(const OpBounds *bounds, uint32_t thread_count);
 void cpu_attend(Backend *backend, Tensor out, Tensor qkv, Tensor angles, const Attention *attention,
                 const Batch *batch);
 

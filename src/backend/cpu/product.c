@@ -5,27 +5,35 @@
 /* A few rows use weights as fast as memory gives them, and do best fetching just ahead. */
 #define STREAMING_LEAD (1 * KIB)
 
-void multiply_group(const Multiplier *multiplier, Tile whole, const uint8_t *next) {
-    uint32_t tile_count = (uint32_t)divide_up(whole.rows, multiplier->rows_max);
-    size_t input_row_bytes = whole.input_stride * dtype_bytes(multiplier->input);
+void multiply_group(const Multiplier *multiplier, const Tile *whole, const uint8_t *next) {
+    Tile tile = *whole;
+    tile.prefetch = next;
+    tile.prefetch_step = CACHE_LINE;
+
+    if (whole->rows <= TILE_STREAMING_ROWS && whole->panel_stride >= 8 * STREAMING_LEAD)
+        tile.prefetch = whole->panels + STREAMING_LEAD;
+
+    if (whole->rows <= multiplier->rows_max) {
+        multiplier->multiply(&tile);
+        return;
+    }
 
     /* Each tile fetches its share of the next group, so that memory is read all the while. */
-    Tile tile = whole;
-    tile.prefetch = next;
-    tile.prefetch_step = divide_up(CACHE_LINE, tile_count);
+    uint32_t tile_count = (uint32_t)divide_up(whole->rows, multiplier->rows_max);
+    size_t input_row_bytes = whole->input_stride * dtype_bytes(multiplier->input);
+    if (!whole->pages) tile.prefetch_step = divide_up(CACHE_LINE, tile_count);
 
-    if (whole.rows <= TILE_STREAMING_ROWS && whole.panel_stride >= 8 * STREAMING_LEAD)
-        tile.prefetch = whole.panels + STREAMING_LEAD;
+    /* Even shares: 16 rows go faster as 6 + 5 + 5 than as 6 + 6 + 4. */
+    uint32_t share = whole->rows / tile_count;
+    uint32_t larger_count = whole->rows % tile_count;
 
-    for (uint32_t i = 0, done = 0; i < tile_count; i++) {
-        /* Even shares: 16 rows go faster as 6 + 5 + 5 than as 6 + 6 + 4. */
-        tile.rows = (uint32_t)divide_up(whole.rows - done, tile_count - i);
-        tile.input = (const uint8_t *)whole.input + done * input_row_bytes;
-        tile.output = whole.output + done * whole.output_stride;
+    for (uint32_t i = 0; i < tile_count; i++) {
+        tile.rows = share + (i < larger_count);
         multiplier->multiply(&tile);
 
-        done += tile.rows;
-        tile.prefetch += tile.prefetch_step * (whole.depth / 2);
+        tile.input = (const uint8_t *)tile.input + tile.rows * input_row_bytes;
+        tile.output += tile.rows * tile.output_stride;
+        tile.prefetch += tile.prefetch_step * (whole->depth / 2);
     }
 }
 
@@ -49,7 +57,7 @@ static void multiply_expanded(const Kernels *kernels, Encoding encoding, DType d
 
     slab.panels = expanded;
     slab.panel_stride = stride;
-    multiply_group(&kernels->multipliers[dtype], slab, expanded);
+    multiply_group(&kernels->multipliers[dtype], &slab, expanded);
 }
 
 /* Each slab is summed from zero, scaled and added to the output, however many rows there are. */
@@ -102,7 +110,7 @@ void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile
     const uint8_t *next = moves_on ? whole.panels + group_bytes : whole.panels;
 
     if (matrix.encoding == ENCODING_PLAIN)
-        multiply_group(&kernels->multipliers[matrix.dtype], whole, next);
+        multiply_group(&kernels->multipliers[matrix.dtype], &whole, next);
     else
         multiply_quantized(kernels, matrix, whole, next);
 }

@@ -95,6 +95,14 @@ static void check_row(const Kernels *kernels, size_t count, uint64_t *seed) {
     assert_near(kernels, kernels->exp_sum(got, in, largest, 1.5F, count), sum, 1e-6F * sum);
     for (size_t i = 0; i < COUNT_MAX; i++)
         assert_near(kernels, got[i], wanted[i], 1e-6F * wanted[i]);
+    if (count % PANEL_WIDTH != 0) return;
+
+    float weights[COUNT_MAX];
+    DType dtype = kernels->multipliers[DTYPE_BF16].input;
+    assert_near(kernels, kernels->weigh(weights, in, largest, 1.5F, count), sum, 1e-6F * sum);
+    kernels->to_bf16(narrow[0], got, count);
+    assert_memory_equal(weights, dtype == DTYPE_BF16 ? (void *)narrow[0] : got,
+                        count * dtype_bytes(dtype));
 }
 
 TEST(rows_of_every_length_go_as_in_the_reference) {

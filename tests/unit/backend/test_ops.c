@@ -9,6 +9,7 @@
 #include "unit/backend/values.h"
 
 #define ROWS_MAX 300
+#define LONG_CONTEXT 9300 /* Enough for the first of the ways to get a second stretch. */
 #define INPUTS_MAX 80
 #define OUTPUTS_MAX 100
 
@@ -21,7 +22,7 @@ typedef struct Rig {
 } Rig;
 
 static void rig_open(Rig *rig, const Kernels *kernels, uint32_t threads, uint64_t seed) {
-    *rig = (Rig){.arena = test_arena(8 * MIB), .seed = seed};
+    *rig = (Rig){.arena = test_arena(24 * MIB), .seed = seed};
     memset(rig->arena.base, 0xFF, rig->arena.size);
 
     rig->cpu = cpu_backend((Host){thread_pool_layout(&rig->arena, threads), threads, kernels});
@@ -138,10 +139,12 @@ static double attention_output(const Attention *attention, Tensor qkv, uint32_t 
 
 /* Runs all of `qkv` as one sequence, in random chunks of up to `chunk_max`, on a fresh cache. */
 static Tensor attend(Rig *rig, Attention attention, Tensor qkv, uint32_t chunk_max) {
-    static const uint32_t pages[] = {7, 2, 9, 0, 4, 5, 1, 8, 3, 6};
     static const uint32_t row_spans[ROWS_MAX];
+    uint32_t pages[293];
+    for (uint32_t i = 0; i < COUNT(pages); i++) pages[i] = 100 * i % COUNT(pages);
+
     size_t page_bytes = attention.kv_head_count * attention_head_page_bytes(&attention);
-    attention.cache = rig->ops->take_store(&rig->arena, COUNT(pages),
+    attention.cache = rig->ops->take_store(&rig->arena, attention.ring_pages ? 4 : COUNT(pages),
                                            max_u32(attention.ring_pages, 1) * page_bytes);
     Tensor out =
         rig->ops->take_rows(&rig->arena, qkv.rows, attention.head_count * attention.head_dim);
@@ -157,10 +160,25 @@ static Tensor attend(Rig *rig, Attention attention, Tensor qkv, uint32_t chunk_m
     return out;
 }
 
+static void check_outputs(Rig *rig, const Attention *attention, Tensor qkv, Tensor out,
+                          uint32_t step) {
+    const Kernels *kernels = rig->cpu.host.kernels;
+    size_t dim = attention->head_dim;
+
+    /* A kernel that takes BF16 rounds each weight by up to 2^-8, and values stay under 2. */
+    double tolerance = kernels->multipliers[DTYPE_BF16].input == DTYPE_BF16 ? 0x1p-7 : 1e-5;
+
+    for (uint32_t row = 0; row < qkv.rows; row += step) {
+        size_t column = random_below(&rig->seed, out.columns);
+        double wanted = attention_output(attention, qkv, row, column / dim, column % dim);
+        assert_that(fabs(row_at(out, row)[column] - wanted) < tolerance, "%s, row %u",
+                    kernels->name, row);
+    }
+}
+
 static void check_attention(const Kernels *kernels, Attention attention) {
     Rig rig;
     rig_open(&rig, kernels, 3, 20);
-    size_t dim = attention.head_dim;
     Tensor qkv =
         random_rows(&rig, ROWS_MAX - 1,
                     (attention.head_count + 2 * attention.kv_head_count) * attention.head_dim);
@@ -179,15 +197,7 @@ static void check_attention(const Kernels *kernels, Attention attention) {
         assert_same_bits(out, attend(&rig, attention, qkv, 40));
     }
 
-    /* A kernel that takes BF16 rounds each weight by up to 2^-8, and values stay under 2. */
-    double tolerance = kernels->multipliers[DTYPE_BF16].input == DTYPE_BF16 ? 0x1p-7 : 1e-5;
-
-    for (uint32_t row = 0; row < qkv.rows; row++) {
-        size_t column = random_below(&rig.seed, out.columns);
-        double wanted = attention_output(&attention, qkv, row, column / dim, column % dim);
-        assert_that(fabs(row_at(out, row)[column] - wanted) < tolerance, "%s, row %u",
-                    kernels->name, row);
-    }
+    check_outputs(&rig, &attention, qkv, out, 1);
     rig_close(&rig);
 }
 
@@ -206,10 +216,34 @@ TEST(attention_is_right_and_the_same_in_any_chunks) {
             check_attention(kernels_supported(level), cases[i]);
 }
 
+/* Chunks of up to 8 tokens are split between threads, and longer ones are not. */
+TEST(long_contexts_are_right_and_the_same_split_or_not) {
+    static const Attention cases[] = {
+        {.head_count = 2, .kv_head_count = 1, .head_dim = 4},
+        {.head_count = 2, .kv_head_count = 1, .head_dim = 4, .window = 1100},
+    };
+
+#ifdef SNUG_EMULATED
+    skip(); /* It would take a minute, and asks nothing new of the kernels. */
+#endif
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Rig rig;
+        rig_open(&rig, kernels_supported(0), 3, 30);
+        Tensor qkv = random_rows(&rig, i == 0 ? LONG_CONTEXT : 2500, 16);
+
+        Tensor out = attend(&rig, cases[i], qkv, ROWS_MAX);
+        assert_same_bits(out, attend(&rig, cases[i], qkv, 8));
+        check_outputs(&rig, &cases[i], qkv, out, 97);
+        rig_close(&rig);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linears_are_right_and_the_same_in_any_batch),
         cmocka_unit_test(attention_is_right_and_the_same_in_any_chunks),
+        cmocka_unit_test(long_contexts_are_right_and_the_same_split_or_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -104,7 +104,7 @@ static void score_positions(const ChooseJob *job, const IndexerScratch *scratch,
         tile.panels = cache_as_bf16(kernels, job->indexer->cache_is_fp8,
                                     latent_page(cache, job->batch, row, at),
                                     (size_t)dim * KV_PAGE_TOKENS, scratch->widened);
-        multiply_group(multiplier, tile, latent_page(cache, job->batch, row, next));
+        multiply_group(multiplier, &tile, latent_page(cache, job->batch, row, next));
 
         float scores[KV_PAGE_TOKENS];
         sum_heads(scores, scratch->products, row_at(job->in->head_weights, row), tile.rows);

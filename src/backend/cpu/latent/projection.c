@@ -93,7 +93,7 @@ static void absorb_task(const void *context, uint32_t head, uint32_t thread) {
         tile.panels =
             (const uint8_t *)own_rows + column % READ_COLUMNS / PANEL_WIDTH * tile.panel_stride;
         tile.output = band_absorbed(band, head, 0) + column;
-        multiply_group(&kernels->multipliers[DTYPE_F32], tile, tile.panels);
+        multiply_group(&kernels->multipliers[DTYPE_F32], &tile, tile.panels);
     }
 }
 

@@ -222,7 +222,7 @@ static void score_latents(const Team *team, uint32_t count) {
             .output = scratch->by_token + head,
             .output_stride = SCORE_STRIDE,
         };
-        multiply_group(&team->kernels->multipliers[team->dtype], tile, tile.panels);
+        multiply_group(&team->kernels->multipliers[team->dtype], &tile, tile.panels);
     }
 
     for (size_t head = 0; head < team->head_count; head += PANEL_WIDTH)
@@ -301,7 +301,7 @@ static void sum_latents(const Team *team, Partial partial, uint32_t count) {
         }
 
         tile.output = partial.sums + first;
-        multiply_group(&team->kernels->multipliers[team->dtype], tile, tile.panels);
+        multiply_group(&team->kernels->multipliers[team->dtype], &tile, tile.panels);
     }
 }
 

@@ -15,6 +15,8 @@ SPECIALISED void fetch(const uint8_t *line, size_t rows) {
 
 /* Rows of output lie too far apart for the CPU to foresee. */
 SPECIALISED void fetch_outputs(const float *output, size_t stride, size_t rows, size_t panels) {
+    if (rows <= TILE_STREAMING_ROWS) return;
+
     UNROLLED for (size_t row = 0; row < rows; row++) {
         UNROLLED for (size_t p = 0; p < panels; p++) {
             __builtin_prefetch(output + row * stride + p * PANEL_WIDTH, 1, 3);

@@ -73,24 +73,44 @@ SPECIALISED void store_sums(const Tile *tile, Block block, size_t first_panel, S
     }
 }
 
+SPECIALISED void load_sums(const Tile *tile, Block block, size_t first_panel, Sums sums) {
+    UNROLLED for (size_t row = 0; row < block.rows; row++) {
+        const float *out = tile->output + row * tile->output_stride + first_panel * PANEL_WIDTH;
+        UNROLLED for (size_t p = 0; p < block.panels; p++) sums[row][p] =
+            vec_load(out + p * PANEL_WIDTH);
+    }
+}
+
 SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_panel) {
     const Tile tile = *shared;
-    const uint8_t *pair = tile.panels + first_panel * tile.panel_stride;
+    const uint8_t *first_pair = tile.panels + first_panel * tile.panel_stride;
+    const uint8_t *pair = first_pair;
     const uint8_t *prefetch = tile.prefetch + first_panel * tile.panel_stride;
 
     Sums sums;
-    clear_sums(sums, block);
-    if (block.rows > TILE_STREAMING_ROWS)
+    if (tile.continues) {
+        load_sums(&tile, block, first_panel, sums);
+    } else {
+        clear_sums(sums, block);
         fetch_outputs(tile.output + first_panel * PANEL_WIDTH, tile.output_stride, block.rows,
                       block.panels);
+    }
 
-    for (size_t k = 0; k < tile.depth; k += 2) {
-        UNROLLED for (size_t p = 0; p < block.panels; p++)
-            fetch(prefetch + p * tile.panel_stride, block.rows);
+    for (size_t k = 0, end = tile.depth; k < tile.depth;) {
+        if (block.dtype == DTYPE_BF16 && tile.pages) {
+            pair = tile.pages[k / KV_PAGE_TOKENS] + (first_pair - tile.pages[0]);
+            prefetch = pair + GROUP_PANELS * tile.panel_stride;
+            end = min_size(k + KV_PAGE_TOKENS, tile.depth);
+        }
 
-        add_pair(sums, &tile, block, pair, k);
-        pair += panel_bytes(block.dtype, 2);
-        prefetch += tile.prefetch_step;
+        for (; k < end; k += 2) {
+            UNROLLED for (size_t p = 0; p < block.panels; p++)
+                fetch(prefetch + p * tile.panel_stride, block.rows);
+
+            add_pair(sums, &tile, block, pair, k);
+            pair += panel_bytes(block.dtype, 2);
+            prefetch += tile.prefetch_step;
+        }
     }
 
     store_sums(&tile, block, first_panel, sums);

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "backend/cpu/vector/specialise.h"
 #include "base/fp8.h"
 
 #define LANES PANEL_WIDTH
@@ -29,13 +30,28 @@ static inline void store_some(float *out, size_t left, Vec a) {
     memcpy(out, padded, left * sizeof *out);
 }
 
+/* A quarter of a Vec, in the compiler's own vectors, which it keeps in registers. */
+typedef float Four __attribute__((vector_size(4 * sizeof(float))));
+
 static inline float sum_lanes(Vec a) {
+    Four fours[LANES / 4];
+    vec_store((float *)fours, a);
+
+    Four sums = (fours[0] + fours[2]) + (fours[1] + fours[3]);
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+static inline float larger(float a, float b) {
+    return a > b ? a : b;
+}
+
+static inline float largest_lane(Vec a) {
     float lanes[LANES];
     vec_store(lanes, a);
 
-    for (size_t half = LANES / 2; half > 0; half /= 2)
-        for (size_t i = 0; i < half; i++) lanes[i] += lanes[i + half];
-    return lanes[0];
+    UNROLLED for (size_t i = 0; i < 8; i++) lanes[i] = larger(lanes[i], lanes[i + 8]);
+    UNROLLED for (size_t i = 0; i < 4; i++) lanes[i] = larger(lanes[i], lanes[i + 4]);
+    return larger(larger(lanes[0], lanes[2]), larger(lanes[1], lanes[3]));
 }
 
 /* exp(x) = 2^n exp(r), with n the integer nearest to x / ln 2, and a Taylor series for exp(r).
@@ -87,26 +103,41 @@ static void rms_norm(float *out, const float *in, const float *weight, float eps
 
 static float max(const float *in, size_t count) {
     Vec largest = vec_of(-INFINITY);
-    for (size_t i = 0; i < count; i += LANES)
-        largest = vec_max(load_some(in + i, count - i, -INFINITY), largest);
+    size_t i = 0;
 
-    float lanes[LANES];
-    vec_store(lanes, largest);
-    for (size_t i = 1; i < LANES; i++) lanes[0] = lanes[i] > lanes[0] ? lanes[i] : lanes[0];
-    return lanes[0];
+    for (; i + LANES <= count; i += LANES) largest = vec_max(vec_load(in + i), largest);
+    if (i < count) largest = vec_max(load_some(in + i, count - i, -INFINITY), largest);
+    return largest_lane(largest);
+}
+
+static inline Vec shifted_exp(Vec in, float shift, float scale) {
+    Vec cutoff = vec_of(EXP_CUTOFF);
+    Vec x = vec_mul(vec_sub(in, vec_of(shift)), vec_of(scale));
+    return vec_where_at_least(x, cutoff, vec_exp(vec_max(x, cutoff)));
 }
 
 static float exp_sum(float *out, const float *in, float shift, float scale, size_t count) {
-    Vec cutoff = vec_of(EXP_CUTOFF);
     Vec sum = vec_of(0);
 
     for (size_t i = 0; i < count; i += LANES) {
-        Vec shifted = vec_sub(load_some(in + i, count - i, -INFINITY), vec_of(shift));
-        Vec x = vec_mul(shifted, vec_of(scale));
-        Vec value = vec_where_at_least(x, cutoff, vec_exp(vec_max(x, cutoff)));
-
+        Vec value = shifted_exp(load_some(in + i, count - i, -INFINITY), shift, scale);
         store_some(out + i, count - i, value);
         sum = vec_add(sum, value);
+    }
+    return sum_lanes(sum);
+}
+
+static float weigh(void *out, const float *in, float shift, float scale, size_t count) {
+    Vec sum = vec_of(0);
+
+    for (size_t i = 0; i < count; i += LANES) {
+        Vec value = shifted_exp(vec_load(in + i), shift, scale);
+        sum = vec_add(sum, value);
+#ifdef VEC_MULTIPLIES_BF16
+        vec_store_bf16((uint16_t *)out + i, value);
+#else
+        vec_store((float *)out + i, value);
+#endif
     }
     return sum_lanes(sum);
 }

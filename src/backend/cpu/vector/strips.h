@@ -141,8 +141,7 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         UNROLLED for (size_t p = 0; p < shape.panels; p++) sums[row][p] = vec_of(0);
     }
 
-    if (shape.rows > TILE_STREAMING_ROWS)
-        fetch_outputs(tile.output + column, tile.output_stride, shape.rows, shape.panels);
+    fetch_outputs(tile.output + column, tile.output_stride, shape.rows, shape.panels);
 
     for (size_t i = 0, ahead = tile.prefetch_lead; i < tile.strip_count; i++) {
         ROLLED for (size_t at = 0; at < tile.prefetch_step; at += CACHE_LINE) {

@@ -22,6 +22,7 @@
     .rms_norm = rms_norm,                                                      \
     .max = max,                                                                \
     .exp_sum = exp_sum,                                                        \
+    .weigh = weigh,                                                            \
     .swiglu = swiglu,                                                          \
 }
 // clang-format on

@@ -35,10 +35,8 @@ uint8_t *cache_keys(const Attention *attention, const Span *span, uint32_t posit
     return pages + (kv_head * page_count + page) * attention_head_page_bytes(attention);
 }
 
-uint8_t *cache_values(const Attention *attention, const Span *span, uint32_t position,
-                      uint32_t kv_head) {
-    size_t key_bytes = attention->head_dim * cache_element_bytes(attention->cache_is_fp8);
-    return cache_keys(attention, span, position, kv_head) + KV_PAGE_TOKENS * key_bytes;
+size_t cache_values_offset(const Attention *attention) {
+    return cache_element_bytes(attention->cache_is_fp8) * attention->head_dim * KV_PAGE_TOKENS;
 }
 
 Span span_in_round(const Attention *attention, const Span *span, uint32_t round) {
@@ -157,6 +155,13 @@ static void append_task(const void *context, uint32_t task, uint32_t thread) {
     float *key = row_at(job->qkv, row) + attention->head_count * query_stride + kv_head * dim;
     const float *value = key + attention->kv_head_count * dim;
 
+    if (row + 1 < job->batch->row_count) {
+        size_t stride = row_stride(job->qkv.columns);
+        fetch_floats(queries + stride, group * query_stride);
+        fetch_floats(key + stride, dim);
+        fetch_floats(value + stride, dim);
+    }
+
     for (size_t i = 0; i < group; i++)
         norm_and_rotate(job, queries + i * query_stride, &attention->query_norm, row);
     norm_and_rotate(job, key, &attention->key_norm, row);
@@ -166,13 +171,14 @@ static void append_task(const void *context, uint32_t task, uint32_t thread) {
     bool is_last = row + 1 == span.first_row + span.row_count;
     bool is_fp8 = attention->cache_is_fp8;
 
+    uint8_t *page = cache_keys(attention, &span, position, kv_head);
+
     uint16_t codes[HEAD_DIM_MAX];
     cache_encode(job->kernels, is_fp8, codes, key, dim);
-    store_key(cache_keys(attention, &span, position, kv_head), is_fp8, codes, dim, token);
+    store_key(page, is_fp8, codes, dim, token);
 
     cache_encode(job->kernels, is_fp8, codes, value, dim);
-    store_value(cache_values(attention, &span, position, kv_head), is_fp8, codes, dim, token,
-                is_last);
+    store_value(page + cache_values_offset(attention), is_fp8, codes, dim, token, is_last);
 }
 
 void cache_append(CpuBackend *cpu, Tensor qkv, Tensor angles, const Attention *attention,
