@@ -26,12 +26,11 @@ foreach(source ${drivers})
 endforeach()
 
 # The AVX-512 kernels again, over emulated instructions. Linked first, they replace the real ones.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT SNUG_SANITIZE)
   add_library(emulated_kernels OBJECT ../src/backend/cpu/kernels.c ${avx512_sources})
   target_include_directories(emulated_kernels SYSTEM PRIVATE emulation)
   target_include_directories(emulated_kernels PRIVATE ../src)
-  target_compile_options(emulated_kernels PRIVATE -include immintrin.h -O1 -g0 -Wno-psabi
-    -fno-sanitize=all)
+  target_compile_options(emulated_kernels PRIVATE -include immintrin.h -O1 -g0 -Wno-psabi)
   set_target_properties(emulated_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
   add_executable(snug_emulated ../src/cli/main.c)
@@ -40,6 +39,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(test test_kernels test_ops test_formats test_blocks test_latent test_experts)
     add_executable(${test}_emulated unit/backend/${test}.c)
     target_include_directories(${test}_emulated PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_compile_definitions(${test}_emulated PRIVATE SNUG_EMULATED)
     target_link_libraries(${test}_emulated PRIVATE emulated_kernels snug_backend PkgConfig::cmocka)
     add_test(NAME ${test}_emulated COMMAND ${test}_emulated)
   endforeach()
