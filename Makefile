@@ -9,12 +9,17 @@ DEFAULT_MODEL := Qwen/Qwen3-0.6B
 FALLBACK_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all run test lint install clean
+.PHONY: all gpu run test test-gpu lint install clean
 
 all:
 	@scripts/setup build
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 	@cmake --build $(BUILD) --parallel $(JOBS) --target snug
+
+# make gpu [GGML=DIR|conda-forge]
+gpu:
+	@prefix="$$(scripts/ggml "$(BUILD)" "$(GGML)")" && \
+	$(MAKE) all CMAKE_FLAGS="$(CMAKE_FLAGS) '-DSNUG_GGML=$$prefix'"
 
 # make run [MODEL=org/name] [ARGS="--port 8080"]
 run: all
@@ -37,11 +42,20 @@ test:
 	@ctest --test-dir $(BUILD) --output-on-failure
 	@SNUG_BUILD="$(abspath $(BUILD))" .venv/bin/pytest -q $(PYTEST_FLAGS)
 
+# make test-gpu [DEVICE=CUDA0]. Without a device, on a software one.
+test-gpu: gpu
+	@scripts/setup test
+	@SNUG_BUILD="$(abspath $(BUILD))" SNUG_TEST_DEVICE="$(DEVICE)" \
+	$(if $(DEVICE),,scripts/lavapipe "$(BUILD)") .venv/bin/pytest -q tests/integration/test_gpu*.py
+
+# Tests build the stand-ins against others' headers, and the plug-in needs ggml's.
+UNBUILT = -not -path '*/stand_ins/*' $(if $(wildcard $(BUILD)/snug-ggml.so),,-not -path '*/ggml/*')
+
 lint:
 	@scripts/setup build test lint
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DSNUG_TESTS=ON $(CMAKE_FLAGS)
 	find src tests bench -name '*.[ch]' | xargs clang-format --dry-run -Werror
-	find src tests bench -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	find src tests bench -name '*.c' $(UNBUILT) | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy

@@ -20,6 +20,14 @@ typedef struct OpBounds {
     DeltaNetBounds delta_net;
 } OpBounds;
 
+/* The sizes of a cache that a back end's kernels may need rounded up. */
+typedef enum Padded {
+    PADDED_PAGE_COUNT,
+    PADDED_HEAD,
+    PADDED_LATENT,
+    PADDED_STATE, /* Both sides of a delta net's matrix, from the longer. */
+} Padded;
+
 typedef struct BackendOps {
     /* Layout. All of these work on a measuring arena. */
     Tensor (*take_matrix)(Arena *arena, MatrixSpec spec);
@@ -28,6 +36,11 @@ typedef struct BackendOps {
     Tensor (*take_store)(Arena *arena, uint32_t rows, size_t row_bytes);
     Tensor (*take_fp8_store)(Arena *arena, uint32_t rows, size_t row_bytes); /* A value a byte. */
     void (*take_workspace)(Backend *backend, Arena *arena, const OpBounds *bounds);
+
+    /* These two may be NULL. The first lays out `count` experts' like linears as one, and gives the
+     * first; the others differ from it in `stack_index`. */
+    Linear (*take_stack)(Arena *arena, MatrixSpec spec, uint32_t count, bool has_bias);
+    uint32_t (*pad)(Padded what, uint32_t size);
 
     /* Loading, from row-major host memory. `first` and `count` are rows, or a vector's elements. */
     void (*write_matrix)(Backend *backend, Tensor matrix, uint32_t first, uint32_t count,
@@ -43,7 +56,8 @@ typedef struct BackendOps {
 
     void (*embed)(Backend *backend, Tensor out, Tensor matrix, const Batch *batch);
 
-    /* Each row's cosines and then sines, of position × frequency, times `scale`. */
+    /* What the ops need to turn each row by position × frequency, and to scale it. On the CPU that
+     * is the cosines and then the sines. */
     void (*rope_angles)(Backend *backend, Tensor out, Tensor frequencies, float scale,
                         const Batch *batch);
 
@@ -64,8 +78,14 @@ typedef struct BackendOps {
     /* Row i of `out` becomes row `rows[i]` of `in`. */
     void (*select_rows)(Backend *backend, Tensor out, Tensor in, const uint32_t *rows);
 
-    /* Finishes the ops so far, and gives one row on the host. For samplers, never for models. */
+    /* For stages and samplers, never for models. These finish the ops so far, and copy packed rows.
+     * Rows that are on the host can also be read in place; elsewhere `read_row` is NULL. */
+    void (*read_rows)(Backend *backend, Tensor rows, float *values);
+    void (*write_rows)(Backend *backend, Tensor rows, const float *values);
     const float *(*read_row)(Backend *backend, Tensor rows, uint32_t row);
+
+    /* Ends a step: until then, ops may only have been recorded. NULL where each runs at once. */
+    void (*finish)(Backend *backend);
 
     const ExpertOps *experts;
     const LatentOps *latent;
@@ -76,5 +96,9 @@ typedef struct BackendOps {
 struct Backend {
     const BackendOps *ops;
 };
+
+static inline uint32_t backend_pad(const Backend *backend, Padded what, uint32_t size) {
+    return backend->ops->pad ? backend->ops->pad(what, size) : size;
+}
 
 #endif

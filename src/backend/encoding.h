@@ -34,6 +34,12 @@ typedef struct BlockRun {
     uint32_t rows : 24;
 } BlockRun;
 
+/* In latent attention's expansion, each head's rows of keys and then of values. Else zero. */
+typedef struct HeadRows {
+    uint16_t keys;
+    uint16_t values;
+} HeadRows;
+
 typedef struct MatrixSpec {
     Encoding encoding;
     DType dtype; /* For ENCODING_PLAIN. */
@@ -46,6 +52,7 @@ typedef struct MatrixSpec {
     bool gated;       /* Its first half of rows gates the second. */
     bool interleaved; /* It is written with gates in the even rows, and not the first half. */
     bool ragged;      /* It stacks parts that meet off a multiple of PART_ALIGNMENT rows. */
+    HeadRows head_rows;
 } MatrixSpec;
 
 /* Whole rows of a quantized matrix, each array row-major. */

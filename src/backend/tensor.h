@@ -24,6 +24,12 @@ typedef struct Tensor {
     /* A store of pages in a pool that models share has no `data`: each page is in some block. */
     uint8_t *const *blocks;
     size_t block_offset;
+
+    /* On a GPU, `data` is a region of its memory. */
+    size_t offset;
+    uint16_t stack_count; /* Experts are one stack there, and each tensor is one of it. */
+    uint16_t stack_index;
+    HeadRows head_rows;
 } Tensor;
 
 static inline uint8_t *store_row(const Tensor *store, uint32_t row) {

@@ -1,9 +1,11 @@
 #include "base/os.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -12,6 +14,7 @@
 #include <unistd.h>
 
 #ifdef __APPLE__
+#include <mach-o/dyld.h>
 #include <sys/sysctl.h>
 #elif defined(__linux__)
 #include <sys/auxv.h>
@@ -116,6 +119,15 @@ bool os_has_arm_dot_product(void) {
 #else
     return false;
 #endif
+}
+
+bool os_program_path(char *path, size_t size) {
+    char link[PATH_MAX] = "/proc/self/exe";
+#ifdef __APPLE__
+    uint32_t length = sizeof link;
+    if (_NSGetExecutablePath(link, &length) != 0) return false;
+#endif
+    return size >= PATH_MAX && realpath(link, path);
 }
 
 size_t os_memory_installed(void) {

@@ -31,6 +31,9 @@ uint32_t os_cpus_allowed(void);
 /* Whether this is an Arm CPU with the dot-product extension. */
 bool os_has_arm_dot_product(void);
 
+/* The running program's absolute path, with links resolved. */
+bool os_program_path(char *path, size_t size);
+
 /* Physical memory, for systems without /proc. */
 size_t os_memory_installed(void);
 

@@ -46,7 +46,9 @@ static void print_lone_device(const Terminal *terminal, const Plan *plan) {
     FILE *out = terminal->out;
 
     paint(terminal, BOLD, device->product->name);
-    if (plan->flags.on.spec_count == 0)
+    if (plan->flags.on.spec_count == 0 && device->gpu)
+        fprintf(out, ": %s", device->gpu->description);
+    else if (plan->flags.on.spec_count == 0)
         fprintf(out, ": %u thread%s, %s kernels", whole->thread_count,
                 whole->thread_count == 1 ? "" : "s", whole->kernels->name);
 

@@ -7,7 +7,8 @@
 /* All of its memory, free or not, which is what vLLM takes its fraction of. */
 static size_t capacity(const PlanFlags *flags, const Supply *supply, const Device *device) {
     if (device->product->usable_mib > 0) return device->product->usable_mib * MIB;
-    if (flags->on.spec_count > 0 || device_is_gpu(device)) return device->limit_bytes;
+    if (flags->on.spec_count > 0) return device->limit_bytes;
+    if (device->gpu) return device->gpu->total_bytes;
     return min_size(os_memory_installed(), supply->bytes[LIMIT_CGROUP]);
 }
 

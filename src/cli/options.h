@@ -51,6 +51,7 @@ struct Options {
     bool json;
     PlanFlags plan;
     const char *device;
+    bool self_test;
 
     const char *host;
     uint32_t port;

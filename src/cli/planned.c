@@ -9,16 +9,6 @@
 
 #define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
 
-static bool check_flags_run(const Options *options, Error *err) {
-    const PlanFlags *given = &options->plan;
-
-    if (given->pipeline_parallel > 1)
-        return usage_error(
-            err, "--pipeline-parallel-size over 1 can be planned with --on, and not run: this "
-                 "version runs on one CPU; leave it out");
-    return true;
-}
-
 static bool check_flags_agree(const Options *options, Error *err) {
     if (options->model_count > 1 && options->served_model_name)
         return usage_error(
@@ -54,10 +44,32 @@ static bool open_subjects(Planned *planned, const Options *options, bool will_ru
     return true;
 }
 
-static bool make_plan(Planned *planned, PlanFlags given, Error *err) {
-    if (!plan_make(&planned->plan, planned->subjects, planned->subject_count, &given,
-                   supply_query(""), err))
-        return false;
+static Supply query_supply(Planned *planned) {
+    Supply supply = supply_query("");
+    local_gpus_query(&planned->gpus);
+    supply.local = &planned->gpus;
+    return supply;
+}
+
+/* Devices that were named are requirements. Those that auto found give way to the CPU. */
+static bool plan_on_able_devices(Planned *planned, const Options *options, PlanFlags given,
+                                 Error *err) {
+    Plan *plan = &planned->plan;
+    Supply supply = query_supply(planned);
+    bool is_sound = plan_make(plan, planned->subjects, planned->subject_count, &given, supply, err);
+
+    if (!is_sound || planned->gpus.count == 0) return is_sound;
+    if (!plan->fits || placed_dry_run(plan, err)) return true;
+    if (strcmp(options->device, "auto") != 0)
+        return fail(err, "%s; pass --device cpu", err->message);
+
+    log_warning("%s; planning for the CPU alone", err->message);
+    local_gpus_close(&planned->gpus);
+    return plan_make(plan, planned->subjects, planned->subject_count, &given, supply, err);
+}
+
+static bool make_plan(Planned *planned, const Options *options, PlanFlags given, Error *err) {
+    if (!plan_on_able_devices(planned, options, given, err)) return false;
 
     char *storage = planned->json.data ? planned->json.data : malloc(PLAN_JSON_BYTES);
     CHECK(storage);
@@ -70,13 +82,17 @@ static bool make_plan(Planned *planned, PlanFlags given, Error *err) {
 
 bool planned_open(Planned *planned, const Options *options, Error *err) {
     bool will_run = options->command->id != COMMAND_PLAN;
-    *planned = (Planned){0};
-    Supply supply = supply_query("");
     PlanFlags given = options->plan;
+    *planned = (Planned){0};
 
-    return (!will_run || check_flags_run(options, err)) && check_flags_agree(options, err) &&
-           name_models(planned, options, err) && launch_line_adapt(&given, &supply, err) &&
-           open_subjects(planned, options, will_run, err) && make_plan(planned, given, err);
+    if (!check_flags_agree(options, err) || !name_models(planned, options, err) ||
+        !local_gpus_open(&planned->gpus, given.on.spec_count > 0 ? "cpu" : options->device, err))
+        return false;
+
+    Supply supply = query_supply(planned);
+    return launch_line_adapt(&given, &supply, err) &&
+           open_subjects(planned, options, will_run, err) &&
+           make_plan(planned, options, given, err);
 }
 
 bool planned_show(const Planned *planned, const Options *options, FILE *table, Error *err) {
@@ -101,7 +117,7 @@ bool planned_load(Planned *planned, const Options *options, Progress progress, I
         if (err->kind != ERROR_DOES_NOT_FIT || attempt == LOAD_ATTEMPTS_MAX) return false;
 
         log_warning("%s; planning again", err->message);
-        if (!make_plan(planned, planned->plan.flags, err) ||
+        if (!make_plan(planned, options, planned->plan.flags, err) ||
             !planned_show(planned, options, stderr, err))
             return false;
     }
@@ -112,4 +128,5 @@ void planned_close(Planned *planned) {
     for (uint32_t i = 0; i < planned->subject_count; i++) subject_close(&planned->subjects[i]);
     free(planned->subjects);
     free(planned->json.data);
+    local_gpus_close(&planned->gpus);
 }

@@ -9,6 +9,7 @@
 typedef struct Planned {
     Subject *subjects;
     uint32_t subject_count;
+    LocalGpus gpus;
     Plan plan;
     const char *names[MODELS_MAX]; /* For clients. */
     Buffer json;

@@ -34,7 +34,7 @@ struct Engine {
 };
 
 Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
-    Scheduler *scheduler = scheduler_layout(arena, sizes, stage->model.has_states);
+    Scheduler *scheduler = scheduler_layout(arena, sizes, stage->model_has_states);
     Masker *masker = masker_layout(arena, stage->model.shape->vocab_size, sizes.max_num_seqs);
     Engine *engine = arena_take(arena, 1, sizeof *engine);
     Rota *rota = arena_take(arena, 1, sizeof *rota);
@@ -113,8 +113,8 @@ static bool take_turn(Engine *engine, bool others_wait) {
     if (step) {
         double start = os_seconds();
         scheduler_add_masks(engine->scheduler, &engine->ending);
-        stage_submit(engine->stage, step);
-        const SampleResult *results = stage_collect(engine->stage, step);
+        pipeline_submit(&engine->stage->link, step);
+        const SampleResult *results = pipeline_collect(&engine->stage->link, step);
         double seconds = os_seconds() - start;
 
         engine->clock += seconds;

@@ -10,9 +10,48 @@
 #define LOGIT_ROWS_MIN 8
 #define LOGIT_ROWS_MAX 32
 
+static void submit(PipelineStage *link, const Step *step, const StageOutput *before);
+static StageOutput collect(PipelineStage *link, const Step *step);
+
+static Tensor passed_rows(const Model *model, PassedBuffer buffer) {
+    return buffer == PASSED_HIDDEN ? model->hidden : model->selection;
+}
+
+/* A layer that indexes makes a selection of its own. */
+static bool passes(const Model *model, PassedBuffer buffer) {
+    return tensor_exists(passed_rows(model, buffer)) &&
+           !(buffer == PASSED_SELECTION && model->shape->layers[model->layers.end].indexes);
+}
+
+static void passed_layout(Stage *stage, Arena *host) {
+    for (PassedBuffer buffer = 0; buffer < PASSED_COUNT; buffer++) {
+        Tensor rows = passed_rows(&stage->model, buffer);
+        if (passes(&stage->model, buffer))
+            stage->passed[buffer] = arena_take(host, rows.rows, rows.columns * sizeof(float));
+    }
+}
+
+/* The first stage's scheduler takes snapshots for the later ones too. */
+static bool whole_has_states(ModelLayout layout) {
+    Arena counted = {0};
+    Model whole = {.shape = layout.model->shape,
+                   .backend = gpu_layout_backend(),
+                   .layers = {0, layout.model->shape->layer_count},
+                   .share_count = layout.model->share_count};
+
+    layout.model = &whole;
+    layout.kv_cache = layout.scratch = layout.host = &counted;
+    model_layout_work(&layout);
+    return whole.has_states;
+}
+
 static void results_layout(Stage *stage, const StageSpec *spec, Arena *host) {
     const Shape *shape = spec->shape;
     stage->results = arena_take(host, spec->sizes.max_num_batched_tokens, sizeof *stage->results);
+
+    Tensor outputs = stage->model.logits;
+    if (spec->device)
+        stage->outputs = arena_take(host, outputs.rows, outputs.columns * sizeof(float));
 
     if (shape->embeds) {
         stage->hidden_rows =
@@ -49,10 +88,13 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
     EngineSizes sizes = spec->sizes;
     ThreadPool *pool = thread_pool_layout(memory.host, spec->thread_count);
 
-    *stage = (Stage){.cpu = cpu_backend((Host){pool, spec->thread_count, spec->kernels})};
+    *stage = (Stage){.link = {submit, collect, NULL},
+                     .cpu = cpu_backend((Host){pool, spec->thread_count, spec->kernels})};
+    if (spec->device) stage->gpu = gpu_backend(spec->device);
+
     stage->model = (Model){
         .shape = spec->shape,
-        .backend = spec->device ? spec->device : &stage->cpu.backend,
+        .backend = spec->device ? &stage->gpu.backend : &stage->cpu.backend,
         .layers = spec->layers,
         .share_count = max_u32(spec->share_count, 1),
         .page_blocks = {.block_bytes = spec->kv_block_bytes,
@@ -77,7 +119,14 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
     };
     model_layout_work(&layout);
 
-    if (model_has_head(&stage->model)) results_layout(stage, spec, memory.host);
+    bool is_last = model_has_head(&stage->model);
+    stage->model_has_states = stage->model.has_states ||
+                              (spec->layers.first == 0 && !is_last && whole_has_states(layout));
+
+    if (is_last)
+        results_layout(stage, spec, memory.host);
+    else
+        passed_layout(stage, memory.host);
     return true;
 }
 
@@ -95,8 +144,16 @@ void stage_close(Stage *stage) {
     if (!stage->borrows_threads) thread_pool_stop(stage->cpu.host.pool);
 }
 
-void stage_submit(Stage *stage, const Step *step) {
-    const Model *model = &stage->model;
+static void submit(PipelineStage *link, const Step *step, const StageOutput *before) {
+    const Model *model = &((Stage *)link)->model;
+
+    for (PassedBuffer buffer = 0; before && buffer < PASSED_COUNT; buffer++) {
+        if (!before->buffers[buffer].values) continue;
+
+        Tensor rows = tensor_first_rows(passed_rows(model, buffer), step->batch.row_count);
+        CHECK(rows.columns == before->buffers[buffer].columns);
+        model->backend->ops->write_rows(model->backend, rows, before->buffers[buffer].values);
+    }
 
     for (uint32_t i = 0; i < step->restore_count; i++)
         model_copy_slot(model, step->restores[i].from, step->restores[i].to);
@@ -144,7 +201,7 @@ static void warn_of_nan(Stage *stage, const float *outputs) {
                 "probably corrupt, so download or copy them again");
 }
 
-const SampleResult *stage_collect(Stage *stage, const Step *step) {
+static const SampleResult *sample_all(Stage *stage, const Step *step) {
     Backend *backend = stage->model.backend;
     uint32_t rows_max = stage->model.logits.rows;
 
@@ -160,8 +217,11 @@ const SampleResult *stage_collect(Stage *stage, const Step *step) {
         for (uint32_t i = 0; i < job.count; i++) rows[i] = job.samples[i].row;
 
         Tensor logits = model_outputs(&stage->model, rows, job.count);
+        if (stage->outputs) backend->ops->read_rows(backend, logits, stage->outputs);
+
         for (uint32_t i = 0; i < job.count; i++) {
-            job.logits[i] = backend->ops->read_row(backend, logits, i);
+            job.logits[i] = stage->outputs ? stage->outputs + (size_t)i * logits.columns
+                                           : backend->ops->read_row(backend, logits, i);
             warn_of_nan(stage, job.logits[i]);
         }
 
@@ -172,4 +232,22 @@ const SampleResult *stage_collect(Stage *stage, const Step *step) {
                             min_u32(job.count, stage->sampler_count));
     }
     return stage->results;
+}
+
+static StageOutput collect(PipelineStage *link, const Step *step) {
+    Stage *stage = (Stage *)link;
+    Backend *backend = stage->model.backend;
+    StageOutput output = {.results =
+                              model_has_head(&stage->model) ? sample_all(stage, step) : NULL};
+
+    for (PassedBuffer buffer = 0; buffer < PASSED_COUNT; buffer++) {
+        if (!stage->passed[buffer]) continue;
+
+        Tensor rows = tensor_first_rows(passed_rows(&stage->model, buffer), step->batch.row_count);
+        backend->ops->read_rows(backend, rows, stage->passed[buffer]);
+        output.buffers[buffer] = (PassedRows){stage->passed[buffer], rows.columns};
+    }
+
+    if (backend->ops->finish) backend->ops->finish(backend);
+    return output;
 }

@@ -4,7 +4,9 @@
 #define SNUG_ENGINE_STAGE_H
 
 #include "backend/cpu/cpu.h"
+#include "backend/gpu/gpu.h"
 #include "engine/engine.h"
+#include "engine/pipeline.h"
 #include "engine/sampler.h"
 #include "model/model.h"
 
@@ -17,9 +19,9 @@ typedef struct StageSpec {
     const Kernels *kernels;
     bool cache_is_fp8;
     size_t kv_block_bytes; /* Of a pool shared with other models, on the CPU; else 0. */
+    Gpu *device;           /* NULL for the CPU. */
 
-    /* These three are for plans: a stage that has any of them is measured, and cannot be loaded. */
-    Backend *device;      /* NULL for the CPU. */
+    /* These two are for plans: a stage that has either is measured, and cannot be loaded. */
     uint32_t share_count; /* Tensor-parallel ranks; 0 or 1 for none. */
     BlockType requantized;
 } StageSpec;
@@ -35,9 +37,17 @@ typedef struct StageMemory {
 
 /* Its parts point to each other, so it stays where it was laid out. */
 typedef struct Stage {
+    PipelineStage link;
     CpuBackend cpu;
+    GpuBackend gpu; /* For a stage on one. */
     Weights weights;
     Model model;
+
+    bool model_has_states; /* In any of its stages. */
+
+    /* On the host: what the next stage takes, or logits from a GPU. */
+    float *passed[PASSED_COUNT];
+    float *outputs;
 
     Sampler *samplers;
     uint32_t sampler_count;
@@ -58,9 +68,5 @@ bool stage_load(Stage *stage, Arena staging, Progress progress, Error *err);
 
 /* Safe on a stage that was laid out in real memory and never loaded. */
 void stage_close(Stage *stage);
-
-/* Two calls, so that a step can be in flight. The results follow step->samples. */
-void stage_submit(Stage *stage, const Step *step);
-const SampleResult *stage_collect(Stage *stage, const Step *step);
 
 #endif

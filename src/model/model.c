@@ -94,7 +94,9 @@ Tensor layout_take_pages(ModelLayout *layout, size_t page_bytes) {
 
     if (model->page_blocks.block_bytes > 0)
         return page_blocks_take_store(&model->page_blocks, layout->host, page_bytes);
-    return take_cache(layout, layout->page_count, page_bytes, layout->cache_is_fp8);
+
+    uint32_t page_count = backend_pad(model->backend, PADDED_PAGE_COUNT, layout->page_count);
+    return take_cache(layout, page_count, page_bytes, layout->cache_is_fp8);
 }
 
 Tensor layout_take_slots(ModelLayout *layout, size_t slot_bytes, bool is_fp8) {

@@ -34,7 +34,11 @@ typedef struct Model {
     float *frequencies; /* On the host, and copied to scratch for each step. */
     Tensor rope_frequencies;
     Tensor angles;
-    Tensor hidden; /* What a range of layers takes from the one before, and gives to the next. */
+
+    /* What a range of layers takes from the one before, and gives to the next. */
+    Tensor hidden;
+    Tensor selection; /* The positions that sparse attention sees, in a model that has it. */
+
     Tensor selected;
     Tensor logits;
 } Model;

@@ -75,13 +75,45 @@ static void refuse_unlike(Weights *weights, const char *prefix, const char *one,
               prefix, one, prefix, other);
 }
 
-static Tensor take_matrix(const Weights *weights, MatrixSpec spec, BlockType requantized) {
+static bool is_stored_alike(const MatrixSpec *one, const MatrixSpec *other) {
+    return one->encoding == other->encoding &&
+           (one->encoding != ENCODING_PLAIN || one->dtype == other->dtype) &&
+           memcmp(one->runs, other->runs, sizeof one->runs) == 0;
+}
+
+static Linear take_from_stack(Weights *weights, MatrixSpec spec, bool has_bias) {
+    ExpertStacks *stacks = &weights->stacks;
+
+    if (stacks->index == 0) {
+        stacks->specs[spec.gated] = spec;
+        stacks->linears[spec.gated] =
+            weights->backend->ops->take_stack(weights->memory, spec, stacks->count, has_bias);
+    } else if (!weights->failed && !is_stored_alike(&spec, &stacks->specs[spec.gated])) {
+        weights->failed = true;
+        error_set(&weights->error, ERROR_FAILED,
+                  "the experts of one layer are stored in different formats, and a GPU holds them "
+                  "as one tensor; pass --device cpu, or choose another checkpoint");
+    }
+
+    Linear linear = stacks->linears[spec.gated];
+    linear.weight.stack_index = linear.bias.stack_index = (uint16_t)stacks->index;
+    return linear;
+}
+
+static Linear take_linear(Weights *weights, MatrixSpec spec, BlockType requantized, bool has_bias) {
     if (spec.encoding == ENCODING_PLAIN && requantized != BLOCK_NONE &&
         spec.columns % block_formats[requantized].weights == 0) {
         spec.encoding = ENCODING_BLOCKS;
         spec.runs[0] = (BlockRun){.type = requantized, .rows = spec.rows};
     }
-    return weights->backend->ops->take_matrix(weights->memory, spec);
+
+    const BackendOps *ops = weights->backend->ops;
+    if (weights->stacks.count > 0 && ops->take_stack)
+        return take_from_stack(weights, spec, has_bias);
+
+    Linear linear = {.weight = ops->take_matrix(weights->memory, spec)};
+    if (has_bias) linear.bias = ops->take_vector(weights->memory, spec.rows);
+    return linear;
 }
 
 /* Rounding costs most in the vocabulary, and in a router, where it changes which experts run. */
@@ -112,6 +144,7 @@ static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *s
     fused.rows = 0;
     fused.columns = share_in_units(spec->inputs, spec->input_unit, weights->share_count);
     fused.gated = spec->gated;
+    fused.head_rows = spec->head_rows;
 
     for (size_t i = 0; i < count; i++)
         if (stored[i].spec.encoding == ENCODING_BLOCKS) fused.encoding = ENCODING_BLOCKS;
@@ -154,9 +187,7 @@ Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec) {
     }
 
     MatrixSpec fused = fuse(weights, prefix, &spec, stored, count);
-    Linear linear = {.weight = take_matrix(weights, fused, requantized_type(weights, &spec))};
-    if (spec.has_bias)
-        linear.bias = weights->backend->ops->take_vector(weights->memory, fused.rows);
+    Linear linear = take_linear(weights, fused, requantized_type(weights, &spec), spec.has_bias);
 
     for (uint32_t i = 0, first = 0; i < count; first += spec.parts[i++].outputs) {
         uint32_t outputs = spec.parts[i].outputs;
@@ -195,8 +226,8 @@ Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uin
 
     bool is_transposed = spec.transposed && stored.spec.encoding == ENCODING_PLAIN;
     bool stays_plain = is_transposed && spec.outputs > TRANSPOSED_ROWS_MAX;
-    Linear linear = {.weight = take_matrix(weights, stored.spec,
-                                           stays_plain ? BLOCK_NONE : weights->requantized)};
+    Linear linear = take_linear(weights, stored.spec,
+                                stays_plain ? BLOCK_NONE : weights->requantized, spec.has_bias);
 
     record(weights, (WeightSource){.kind = is_transposed ? SOURCE_COLUMNS : SOURCE_ROWS,
                                    .parts = stored.parts,
@@ -205,7 +236,6 @@ Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uin
                                    .count = spec.outputs});
     if (!spec.has_bias) return linear;
 
-    linear.bias = weights->backend->ops->take_vector(weights->memory, spec.outputs);
     WeightSource bias = {.kind = spec.interleaved ? SOURCE_VECTOR_INTERLEAVED : SOURCE_VECTOR,
                          .index = index,
                          .target = linear.bias,

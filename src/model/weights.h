@@ -10,6 +10,16 @@
 
 typedef struct WeightSource WeightSource;
 
+/* While a layer's routed experts are laid out, for a back end that holds them as stacks. */
+typedef struct ExpertStacks {
+    uint32_t count; /* 0 at other times. */
+    uint32_t index;
+
+    /* The first expert's down and gate_up. */
+    Linear linears[2];
+    MatrixSpec specs[2];
+} ExpertStacks;
+
 typedef struct Weights {
     Checkpoint *checkpoint;
     const Shape *shape;
@@ -28,6 +38,7 @@ typedef struct Weights {
     size_t idle_bytes; /* Of `memory`, what one token does not read: for the ceiling on speed. */
 
     IgnoreMemo ignored;
+    ExpertStacks stacks;
 
     /* The first fault is kept and the layout goes on, so that families check nothing. */
     bool failed;
@@ -63,6 +74,7 @@ typedef struct LinearSpec {
     bool is_router;
     bool has_bias;
     bool gated;
+    HeadRows head_rows;
 } LinearSpec;
 
 Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec);

@@ -28,6 +28,12 @@ static const char *while_loading(BlockType requantized) {
     }
 }
 
+static bool widens_expansions(const StageSpec *whole) {
+    return whole->shape->latent.sizes.rank > 0 &&
+           (whole->shape->quantization.encoding != ENCODING_PLAIN ||
+            whole->requantized != BLOCK_NONE);
+}
+
 void conversions_list(Plan *plan, uint32_t model) {
     PlannedModel *planned = &plan->models[model];
     const StageSpec *whole = &planned->whole;
@@ -36,6 +42,9 @@ void conversions_list(Plan *plan, uint32_t model) {
     const char *possible[CONVERSIONS_MAX] = {
         on_a_gpu ? stored_on_a_gpu(whole->shape->quantization.encoding) : NULL,
         while_loading(whole->requantized),
+        on_a_gpu && widens_expansions(whole)
+            ? "latent attention's kv_b_proj, if quantized, becomes F16 on a GPU"
+            : NULL,
         on_a_gpu && whole->cache_is_fp8 ? "the FP8 cache is Q8_0 on a GPU: 34 bytes for each 32"
                                         : NULL,
     };

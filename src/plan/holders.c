@@ -6,7 +6,9 @@
 
 #include "plan/procfs.h"
 
-static void read_name(const char *folder, Holder *holder) {
+void holder_read_name(Holder *holder) {
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%zu", holder->pid);
     FILE *file = procfs_open(folder, "comm");
     if (!file) return;
 
@@ -24,8 +26,17 @@ static bool read_holder(const char *entry, Holder *holder) {
 
     char folder[32];
     snprintf(folder, sizeof folder, "/proc/%zu", holder->pid);
-    read_name(folder, holder);
+    holder_read_name(holder);
     return procfs_field(folder, "status", "VmRSS:", &holder->resident_bytes);
+}
+
+size_t holders_insert(Holder *holders, size_t count, size_t capacity, Holder holder) {
+    size_t at = count < capacity ? count++ : capacity;
+
+    for (; at > 0 && holder.resident_bytes > holders[at - 1].resident_bytes; at--)
+        if (at < capacity) holders[at] = holders[at - 1];
+    if (at < capacity) holders[at] = holder;
+    return count;
 }
 
 size_t holders_query(Holder *holders, size_t capacity) {
@@ -35,12 +46,8 @@ size_t holders_query(Holder *holders, size_t capacity) {
     size_t count = 0;
     for (const struct dirent *entry; (entry = readdir(processes));) {
         Holder holder;
-        if (!read_holder(entry->d_name, &holder)) continue;
-
-        size_t at = count < capacity ? count++ : capacity;
-        for (; at > 0 && holder.resident_bytes > holders[at - 1].resident_bytes; at--)
-            if (at < capacity) holders[at] = holders[at - 1];
-        if (at < capacity) holders[at] = holder;
+        if (read_holder(entry->d_name, &holder))
+            count = holders_insert(holders, count, capacity, holder);
     }
 
     closedir(processes);

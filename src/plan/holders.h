@@ -13,4 +13,10 @@ typedef struct Holder {
 /* Largest first, snug itself left out. Returns how many were found. */
 size_t holders_query(Holder *holders, size_t capacity);
 
+/* Keeps the largest, in order, and returns their new count. */
+size_t holders_insert(Holder *holders, size_t count, size_t capacity, Holder holder);
+
+/* Leaves the name empty for a process that cannot be seen from here. */
+void holder_read_name(Holder *holder);
+
 #endif

@@ -17,7 +17,8 @@ static bool check_loadable(const PlannedModel *model, const LoadOptions *options
 }
 
 /* A download can take an hour, and touching memory that has gone meanwhile is fatal. */
-static bool reserve_if_free(Instance *instance, const Demand *demand, Error *err) {
+static bool reserve_if_free(Instance *instance, const Plan *plan, Error *err) {
+    const Demand *demand = &plan->devices[plan->devices[0].device.host].demand;
     os_heap_trim();
     Supply supply = supply_query("");
 
@@ -27,48 +28,28 @@ static bool reserve_if_free(Instance *instance, const Demand *demand, Error *err
                        size_text(demand->total).text, limit_phrase(supply.tightest),
                        size_text(supply_bytes(&supply)).text);
 
-    return arena_reserve(&instance->memory, demand->total - demand->bytes[PART_RUNTIME], err);
+    return arena_reserve(&instance->memory, placed_host_bytes(&instance->stages, plan), err);
 }
 
-static bool reserve(Instance *instance, const Demand *demand, Error *err) {
+static bool reserve_host(Instance *instance, const Plan *plan, Error *err) {
     MemoryLock lock = memory_lock_take();
-    bool is_reserved = reserve_if_free(instance, demand, err);
+    bool is_reserved = reserve_if_free(instance, plan, err);
 
     memory_lock_release(lock);
     return is_reserved;
 }
 
-static void take_shared(Arena *memory, const Footprint *footprints, uint32_t count,
-                        Arena shared[REGION_COUNT]) {
-    for (Region region = 0; region < REGION_COUNT; region++) {
-        size_t largest = 0;
-        for (uint32_t i = 0; i < count; i++)
-            largest = max_size(largest, region_bytes(&footprints[i], region));
+static bool carve(Instance *instance, const Plan *plan, Error *err) {
+    if (!placed_carve(&instance->stages, &instance->memory, err)) return false;
+    CHECK(instance->memory.used == instance->memory.size);
 
-        shared[region] = region_is_shared(region) ? arena_take_arena(memory, largest) : (Arena){0};
-    }
-}
+    for (; instance->model_count < plan->model_count; instance->model_count++) {
+        const Layout *layout = &instance->layouts[instance->model_count];
 
-static bool carve(Instance *instance, const Plan *plan, const Footprint *footprints, Error *err) {
-    Arena shared[REGION_COUNT];
-    take_shared(&instance->memory, footprints, plan->model_count, shared);
-
-    for (uint32_t i = 0; i < plan->model_count; i++) {
-        Layout *layout = &instance->layouts[i];
-        if (!layout_carve(layout, &plan->models[i].whole, &footprints[i], &instance->memory, shared,
-                          err))
-            return false;
-
-        instance->model_count++;
         if (layout->request_memory.body_bytes_max > instance->request_memory.body_bytes_max)
             instance->request_memory = layout->request_memory;
-        if (i == 0) continue;
-
-        stage_borrow_threads(&layout->stage, &instance->layouts[0].stage);
-        engine_join(layout->engine, instance->layouts[0].engine);
+        if (instance->model_count > 0) engine_join(layout->engine, instance->layouts[0].engine);
     }
-
-    CHECK(instance->memory.used == instance->memory.size);
     return true;
 }
 
@@ -79,11 +60,9 @@ static bool load(Instance *instance, const Plan *plan, const InstanceOptions *op
                               &options->models[i], err))
             return false;
 
-    for (uint32_t i = 0; i < plan->model_count; i++)
-        if (!stage_load(&instance->layouts[i].stage, instance->request_memory.workspace,
-                        options->progress, err))
-            return false;
-    return true;
+    return placed_reserve(&instance->stages, err) &&
+           placed_load(&instance->stages, instance->request_memory.workspace, options->progress,
+                       err);
 }
 
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
@@ -94,16 +73,13 @@ bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *
     for (uint32_t i = 0; i < plan->model_count; i++)
         if (!check_loadable(&plan->models[i], &options->models[i], err)) return false;
 
-    Footprint footprints[MODELS_MAX];
-    for (uint32_t i = 0; i < plan->model_count; i++) {
-        const StageSpec *spec = &plan->models[i].whole;
-        if (!checkpoint_fetch(spec->checkpoint, options->progress, err) ||
-            !layout_measure(spec, &footprints[i], err))
+    for (uint32_t i = 0; i < plan->model_count; i++)
+        if (!checkpoint_fetch(plan->models[i].whole.checkpoint, options->progress, err))
             return false;
-    }
 
-    if (reserve(instance, &plan->devices[0].demand, err) &&
-        carve(instance, plan, footprints, err) && load(instance, plan, options, err))
+    if (placed_measure(&instance->stages, plan, instance->layouts, err) &&
+        reserve_host(instance, plan, err) && carve(instance, plan, err) &&
+        load(instance, plan, options, err))
         return true;
 
     instance_close(instance);
@@ -113,9 +89,8 @@ bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *
 void instance_close(Instance *instance) {
     if (instance->model_count > 0) engine_stop(instance->layouts[0].engine);
 
-    for (uint32_t i = instance->model_count; i-- > 0;) {
-        stage_close(&instance->layouts[i].stage);
+    placed_close(&instance->stages);
+    for (uint32_t i = 0; i < instance->model_count; i++)
         tokenizer_close(instance->layouts[i].tokenizer);
-    }
     arena_release(&instance->memory);
 }

@@ -3,7 +3,7 @@
 #define SNUG_PLAN_INSTANCE_H
 
 #include "plan/load.h"
-#include "plan/plan.h"
+#include "plan/placed.h"
 
 typedef struct InstanceOptions {
     LoadOptions models[MODELS_MAX];
@@ -13,7 +13,8 @@ typedef struct InstanceOptions {
 /* Stays where it was opened. */
 typedef struct Instance {
     Arena memory;
-    Layout layouts[MODELS_MAX];
+    Layout layouts[MODELS_MAX]; /* Of each model's first stage. */
+    PlacedStages stages;
     ServedModel models[MODELS_MAX]; /* Their engines are joined: starting one starts them all. */
     uint32_t model_count;
     RequestMemory request_memory; /* Of the model that takes the largest bodies. */

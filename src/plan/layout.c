@@ -10,15 +10,20 @@ static void front_layout(Layout *layout, const StageSpec *spec, Arena arenas[REG
         requests, &arenas[REGION_INTAKE], spec->sizes.max_model_len, spec->sizes.max_num_seqs);
 }
 
-static bool lay_out(Layout *layout, const StageSpec *spec, Arena arenas[REGION_COUNT],
-                    bool with_weights, Error *err) {
-    StageMemory memory = {
-        .weights = with_weights ? &arenas[REGION_WEIGHTS] : NULL,
+StageMemory layout_stage_memory(Arena *arenas) {
+    return (StageMemory){
+        .weights = &arenas[REGION_WEIGHTS],
         .kv_cache = &arenas[REGION_KV_CACHE],
         .scratch = &arenas[REGION_SCRATCH],
         .table = &arenas[REGION_TABLE],
         .host = &arenas[REGION_RECORDS],
     };
+}
+
+static bool lay_out(Layout *layout, const StageSpec *spec, Arena arenas[REGION_COUNT],
+                    bool with_weights, Error *err) {
+    StageMemory memory = layout_stage_memory(arenas);
+    if (!with_weights) memory.weights = NULL;
     if (!stage_layout(&layout->stage, spec, memory, err)) return false;
 
     if (spec->layers.first == 0) front_layout(layout, spec, arenas);

@@ -58,6 +58,9 @@ typedef struct Layout {
     GenerationConfig generation;
 } Layout;
 
+/* From an arena for each region up to the engine's. */
+StageMemory layout_stage_memory(Arena *arenas);
+
 /* `footprint` is filled even after a fault in the tensors. */
 bool layout_measure(const StageSpec *spec, Footprint *footprint, Error *err);
 

@@ -1,5 +1,5 @@
 /* plan.h: whether and how models fit, and what to change when they do not.
- * This machine is the case of one device, and so of one stage a model. */
+ * A machine without GPUs is the case of one device, and so of one stage a model. */
 #ifndef SNUG_PLAN_PLAN_H
 #define SNUG_PLAN_PLAN_H
 
@@ -8,7 +8,7 @@
 #include "plan/subject.h"
 
 #define REMEDIES_MAX 8
-#define CONVERSIONS_MAX 3
+#define CONVERSIONS_MAX 4
 
 typedef struct PlannedModel {
     const Subject *subject;

@@ -3,7 +3,7 @@
 #ifndef SNUG_PLAN_SUPPLY_H
 #define SNUG_PLAN_SUPPLY_H
 
-#include "base/size.h"
+#include "plan/local.h"
 
 typedef enum Limit {
     LIMIT_AVAILABLE,
@@ -19,6 +19,8 @@ typedef struct Supply {
 
     uint32_t cpus_allowed;
     uint32_t cpu_quota; /* UINT32_MAX where none is set. */
+
+    const LocalGpus *local; /* Those that --device chose; NULL for the CPU alone. */
 } Supply;
 
 Supply supply_query(const char *root);

@@ -1,8 +1,12 @@
 import functools
+import os
 
 import pytest
 import tiny_catalog
 from harness import REAL_MODEL, snug
+
+# Only the tests of the plug-in use a GPU, even where there is one.
+os.environ["SNUG_GPU_PLUGIN"] = ""
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ def test_help_and_version():
         ("plan MODEL --max-model-len 4096", "2048 or less"),
         ("plan MODEL --max-model-len 2048 --max-total-tokens 1024", "cannot hold one sequence"),
         ("plan MODEL --json=no", "takes no value"),
-        ("plan MODEL --device cuda", "auto|cpu"),
+        ("plan MODEL --device cuda", "choose auto, or from cpu"),
         ("serve MODEL --port 70000", "0 to 65535"),
         ("serve MODEL --api-key=", "needs a value"),
         ("serve MODEL --gpu-memory-utilization 90", "from 0 to 1"),

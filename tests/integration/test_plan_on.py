@@ -20,6 +20,7 @@ CONFIG = tiny_models.llama(
     max_position_embeddings=131072,
 )
 MATRIX_VALUES = LAYERS * WIDTH * (2 * WIDTH + 2 * 1024 + 3 * FFN)
+MATRIX_ROWS = LAYERS * (3 * WIDTH + 2 * 1024 + 2 * FFN)
 VOCABULARY_BYTES = 2 * VOCAB * WIDTH
 NORM_BYTES = (2 * LAYERS + 1) * WIDTH * 4
 KV_BYTES = LAYERS * 2 * 1024 * 2
@@ -93,7 +94,7 @@ def test_the_grammar(model, specs, devices):
         ("plan --quantization int2", "int8|int4"),
         ("plan other --served-model-name one", "names one model"),
         ("serve --on L4", "does not take --on"),
-        ("run --pp 2", "--pipeline-parallel-size over 1"),
+        ("run --pp 2", "need 2 devices"),
     ],
 )
 def test_wrong_usage_is_named(model, line, message):
@@ -121,6 +122,8 @@ def test_a_gpu_holds_weights_in_ggml_blocks(changes, flags, bytes_per_32, stated
 
     vocabulary = VOCABULARY_BYTES // 64 * (34 if flags else 64)
     expected = MATRIX_VALUES // 32 * bytes_per_32 + 2 * vocabulary + NORM_BYTES
+    if changes.get("quant_algo") == "NVFP4":
+        expected += 4 * MATRIX_ROWS  # ggml's blocks have no room for the tensor's scale.
     assert card["bytes"]["weights"] == expected
     assert [stated in conversion for conversion in conversions] == ([True] if stated else [])
     assert card["bytes"]["runtime"] == card["driver_allowance_bytes"] == 512 * MIB
@@ -146,7 +149,9 @@ def test_serve_takes_an_8_bit_cache(tiny):
 
 def test_a_gpu_is_filled_and_a_host_is_not(on):
     [card] = holders(on("L4"))
-    assert 0 <= card["limit_bytes"] - card["total_bytes"] < 33 * KV_BYTES
+
+    # A GPU's pool grows by 256 tokens at a time.
+    assert 0 <= card["limit_bytes"] - card["total_bytes"] < 257 * KV_BYTES
     assert on("cpu:64GiB")["models"][0]["kv_tokens"] == 2 * GIB // KV_BYTES
 
 

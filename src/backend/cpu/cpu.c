@@ -67,6 +67,18 @@ static void select_rows(Backend *backend, Tensor out, Tensor in, const uint32_t 
         memcpy(row_at(out, i), row_at(in, rows[i]), in.columns * sizeof(float));
 }
 
+static void read_rows(Backend *backend, Tensor rows, float *values) {
+    (void)backend;
+    for (uint32_t i = 0; i < rows.rows; i++, values += rows.columns)
+        memcpy(values, row_at(rows, i), rows.columns * sizeof *values);
+}
+
+static void write_rows(Backend *backend, Tensor rows, const float *values) {
+    (void)backend;
+    for (uint32_t i = 0; i < rows.rows; i++, values += rows.columns)
+        memcpy(row_at(rows, i), values, rows.columns * sizeof *values);
+}
+
 static const float *read_row(Backend *backend, Tensor rows, uint32_t row) {
     (void)backend;
     return row_at(rows, row);
@@ -91,6 +103,8 @@ static const BackendOps cpu_ops = {
     .attend = cpu_attend,
     .copy_slot = copy_slot,
     .select_rows = select_rows,
+    .read_rows = read_rows,
+    .write_rows = write_rows,
     .read_row = read_row,
     .experts = &cpu_experts_ops,
     .latent = &cpu_latent_ops,

@@ -70,7 +70,7 @@ typedef struct IndexerInput {
 typedef struct LatentOps {
     /* Stores the keys, and gives each token its top_k best positions up to its own, in rising
      * order; of equal scores the earlier wins. A token with no more than top_k sees them all, and
-     * its row is neither written nor read. */
+     * its row is neither written nor read. Positions are floats, and a GPU's come in any order. */
     void (*choose)(Backend *backend, Tensor chosen, const IndexerInput *in, const Indexer *indexer,
                    const Batch *batch);
 

@@ -1,11 +1,13 @@
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/json_writer.h"
 #include "cli/commands.h"
-#include "plan/holders.h"
+#include "cli/gpu_report.h"
 #include "plan/topology.h"
 
 #define HOLDERS_SHOWN 5
+#define JSON_BYTES (2 * MIB)
 
 typedef struct Machine {
     Topology topology;
@@ -13,6 +15,7 @@ typedef struct Machine {
     const Kernels *kernels;
     Holder holders[HOLDERS_SHOWN];
     size_t holder_count;
+    GpuReport gpus;
 } Machine;
 
 static void print_processor(const Machine *machine) {
@@ -97,12 +100,19 @@ static void write_memory(JsonWriter *json, const Machine *machine) {
 }
 
 static void print_json(const Machine *machine) {
-    char storage[4096];
-    Buffer out = buffer_over(storage, sizeof storage);
+    char *storage = malloc(JSON_BYTES);
+    CHECK(storage);
+    Buffer out = buffer_over(storage, JSON_BYTES);
     JsonWriter json = {.out = &out};
 
     json_begin_object(&json, NULL);
     json_put_string(&json, "version", SNUG_VERSION);
+    if (machine->gpus.list.ggml_version)
+        json_put_string(&json, "ggml_version", machine->gpus.list.ggml_version);
+    else
+        json_put_null(&json, "ggml_version");
+    if (machine->gpus.plugin_fault.message[0])
+        json_put_string(&json, "plugin_error", machine->gpus.plugin_fault.message);
     json_begin_array(&json, "devices");
 
     json_begin_object(&json, NULL);
@@ -110,11 +120,13 @@ static void print_json(const Machine *machine) {
     write_processor(&json, machine);
     write_memory(&json, machine);
     json_end_object(&json);
+    gpu_report_write(&machine->gpus, &json);
 
     json_end_array(&json);
     json_end_object(&json);
     CHECK(!out.overflowed);
     puts(out.data);
+    free(storage);
 }
 
 bool command_check(const Options *options, Error *err) {
@@ -124,12 +136,19 @@ bool command_check(const Options *options, Error *err) {
     machine.supply = supply_query("");
     machine.topology = topology_query();
     machine.holder_count = holders_query(machine.holders, HOLDERS_SHOWN);
+    gpu_report_query(&machine.gpus);
 
-    if (options->json) {
-        print_json(&machine);
-    } else {
+    if (!options->json) {
         print_processor(&machine);
         print_memory(&machine);
+        gpu_report_print(&machine.gpus);
     }
-    return true;
+
+    bool has_run = !options->self_test ||
+                   gpu_report_self_test(&machine.gpus, options->device, !options->json, err);
+    if (has_run && options->json) print_json(&machine);
+
+    bool is_sound = has_run && gpu_report_verdict(&machine.gpus, err);
+    gpu_report_close(&machine.gpus);
+    return is_sound;
 }

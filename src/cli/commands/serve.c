@@ -31,6 +31,13 @@ static bool offer_models(Server *server, const Instance *instance, const Options
     return true;
 }
 
+static pthread_t waiting_thread;
+
+/* A GPU driver's threads do not block signals, so one of them may be the first to get one. */
+static void pass_signal_on(int number) {
+    pthread_kill(waiting_thread, number);
+}
+
 /* Until now a signal simply ends the process, which leaves nothing behind that matters. */
 static bool serve_until_signal(Server *server, Engine *engine, const Service *service,
                                const Options *options, double started, Error *err) {
@@ -39,6 +46,10 @@ static bool serve_until_signal(Server *server, Engine *engine, const Service *se
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+    waiting_thread = pthread_self();
+    void (*on_interrupt)(int) = signal(SIGINT, pass_signal_on);
+    void (*on_termination)(int) = signal(SIGTERM, pass_signal_on);
 
     if (!engine_start(engine, err)) return false;
     server_ready(server, service);
@@ -51,6 +62,8 @@ static bool serve_until_signal(Server *server, Engine *engine, const Service *se
     log_info("stopping");
 
     /* A second signal ends it at once. */
+    signal(SIGINT, on_interrupt);
+    signal(SIGTERM, on_termination);
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
     if (received == SIGTERM) server_drain(server, options->shutdown_timeout);
     return true;

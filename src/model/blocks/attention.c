@@ -70,7 +70,10 @@ static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     Attention *attention = record ? &((AttentionLayer *)record)->attention : &spare;
     attention->cache_is_fp8 = layout->cache_is_fp8;
 
-    size_t page_bytes = attention->kv_head_count * attention_head_page_bytes(attention);
+    Attention padded = *attention;
+    padded.head_dim = backend_pad(model->backend, PADDED_HEAD, attention->head_dim);
+
+    size_t page_bytes = attention->kv_head_count * attention_head_page_bytes(&padded);
     if (window == 0 ||
         (size_t)attention_ring_pages(window) * layout->slot_count >= layout->page_count) {
         attention->cache = layout_take_pages(layout, page_bytes);

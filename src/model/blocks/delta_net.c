@@ -78,8 +78,16 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
 static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     (void)number;
     DeltaNetSizes sizes = rank_sizes(layout->model->shape->delta_net, layout->model->share_count);
-    Tensor state = layout_take_slots(layout, delta_net_slot_bytes(sizes), false);
+    size_t slot_bytes = delta_net_slot_bytes(sizes);
 
+    const BackendOps *ops = layout->model->backend->ops;
+    if (ops->pad) {
+        size_t dim = ops->pad(PADDED_STATE, max_u32(sizes.key_dim, sizes.value_dim));
+        slot_bytes =
+            sizes.value_head_count * dim * dim * sizeof(float) + delta_net_history_bytes(sizes);
+    }
+
+    Tensor state = layout_take_slots(layout, slot_bytes, false);
     if (record) ((DeltaNetLayer *)record)->net.state = state;
 }
 

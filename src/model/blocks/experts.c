@@ -106,10 +106,13 @@ static const Expert *routed_layout(Weights *weights, const char *prefix, const E
         char own_prefix[NAME_BYTES];
         snprintf(own_prefix, sizeof own_prefix, "%s%s.%u.", prefix, names->experts, i);
 
+        weights->stacks.count = count;
+        weights->stacks.index = i;
         Expert expert = stacked ? stacked_expert(weights, prefix, i)
                                 : separate_expert(weights, own_prefix, names, shape->width, 0);
         if (experts) experts[i] = expert;
     }
+    weights->stacks.count = 0;
 
     size_t share = (weights->memory->used - before) / shape->routing.expert_count;
     weights->idle_bytes += share * (shape->routing.expert_count - shape->routing.chosen_count);

@@ -85,8 +85,13 @@ static LatentAttention attention_layout(Weights *weights, const char *prefix) {
     LatentSizes sizes = rank_sizes(weights->shape, weights->share_count);
 
     Norm norm = inner_norm(weights, prefix, "self_attn.kv_a_layernorm", sizes.rank);
-    Linear expansion = heads_linear(weights, prefix, "self_attn.kv_b_proj",
-                                    sizes.key_dim + sizes.value_dim, sizes.rank);
+    uint32_t head_rows = sizes.key_dim + sizes.value_dim;
+    LinearSpec spec = {
+        .parts = {{"self_attn.kv_b_proj", latent->sizes.head_count * head_rows, head_rows}},
+        .inputs = sizes.rank,
+        .head_rows = {(uint16_t)sizes.key_dim, (uint16_t)sizes.value_dim},
+    };
+    Linear expansion = weights_linear(weights, prefix, spec);
 
     return (LatentAttention){
         .sizes = sizes,
@@ -145,13 +150,14 @@ static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     LatentLayer spare;
     LatentLayer *layer = record ? record : &spare;
 
-    size_t page_bytes = latent_page_bytes(latent->sizes.rank + latent->sizes.rope_dim, is_fp8);
-    layer->attention.cache = layout_take_pages(layout, page_bytes);
+    const Backend *backend = layout->model->backend;
+    uint32_t dim = backend_pad(backend, PADDED_LATENT, latent->sizes.rank + latent->sizes.rope_dim);
+    layer->attention.cache = layout_take_pages(layout, latent_page_bytes(dim, is_fp8));
     layer->attention.cache_is_fp8 = is_fp8;
     if (!shape->layers[number].indexes) return;
 
-    page_bytes = latent_page_bytes(latent->indexer.head_dim, is_fp8);
-    layer->index.indexer.cache = layout_take_pages(layout, page_bytes);
+    dim = backend_pad(backend, PADDED_HEAD, latent->indexer.head_dim);
+    layer->index.indexer.cache = layout_take_pages(layout, latent_page_bytes(dim, is_fp8));
     layer->index.indexer.cache_is_fp8 = is_fp8;
 }
 
@@ -178,7 +184,7 @@ static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
         rows.index_queries = layout_take_rows(layout, indexer.head_count * indexer.head_dim);
         rows.index_keys = layout_take_rows(layout, indexer.head_dim);
         rows.head_weights = layout_take_rows(layout, indexer.head_count);
-        rows.chosen = layout_take_rows(layout, indexer.top_k);
+        rows.chosen = layout->model->selection = layout_take_rows(layout, indexer.top_k);
     }
 
     uint32_t inputs = max_u32(latent->query_rank, rows.attended.columns);

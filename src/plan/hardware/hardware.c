@@ -4,15 +4,37 @@
 #define DRIFT_SHARE 32
 #define DRIFT_BYTES_MAX (512 * MIB)
 
-static Device this_machine(const Supply *supply) {
-    size_t bytes = supply_bytes(supply);
-
+static Device measured(const Product *product, size_t bytes, const char *phrase) {
     return (Device){
-        .product = cpu_product,
+        .product = product,
         .limit_bytes = bytes,
         .safe_bytes = bytes - min_size(bytes / DRIFT_SHARE, DRIFT_BYTES_MAX),
-        .limit_phrase = limit_phrase(supply->tightest),
+        .limit_phrase = phrase,
     };
+}
+
+/* A GPU that shares the host's memory is the one device, as that memory is counted once. */
+static void add_this_machine(Hardware *hardware, const Supply *supply) {
+    static const LocalGpus none = {.uses_cpu = true};
+    const LocalGpus *local = supply->local ? supply->local : &none;
+    Device host = measured(cpu_product, supply_bytes(supply), limit_phrase(supply->tightest));
+    hardware->machine_count++;
+
+    for (const LocalGpu *found = local->gpus; found < local->gpus + local->count; found++) {
+        bool is_unified = found->product.kind == DEVICE_UNIFIED;
+        Device device = is_unified && host.limit_bytes <= found->free_bytes
+                            ? measured(&found->product, host.limit_bytes, host.limit_phrase)
+                            : measured(&found->product, found->free_bytes, "its driver");
+
+        device.gpu = found->gpu;
+        device.host = is_unified ? 0 : local->count;
+        hardware->devices[hardware->device_count++] = device;
+        if (is_unified) return;
+    }
+
+    host.host = hardware->device_count;
+    host.is_only_host = !local->uses_cpu;
+    hardware->devices[hardware->device_count++] = host;
 }
 
 static bool add_device(Hardware *hardware, const Product *product, size_t bytes, Error *err) {
@@ -21,8 +43,12 @@ static bool add_device(Hardware *hardware, const Product *product, size_t bytes,
                        DEVICES_MAX);
 
     uint32_t index = hardware->device_count++;
-    hardware->devices[index] =
-        (Device){product, hardware->machine_count, index, bytes, bytes, "--on"};
+    Device *device = &hardware->devices[index];
+    *device =
+        (Device){product, hardware->machine_count, index, bytes, bytes, .limit_phrase = "--on"};
+
+    device->gpu = device_is_gpu(device) ? gpu_imagined() : NULL;
+    device->is_only_host = bytes == LIMIT_UNKNOWN;
     return true;
 }
 
@@ -66,10 +92,7 @@ bool hardware_list(Hardware *hardware, const Machines *machines, const Supply *s
     hardware->device_count = 0;
     hardware->machine_count = 0;
 
-    if (machines->spec_count == 0) {
-        hardware->devices[hardware->device_count++] = this_machine(supply);
-        hardware->machine_count++;
-    }
+    if (machines->spec_count == 0) add_this_machine(hardware, supply);
 
     for (uint32_t i = 0; i < machines->spec_count; i++)
         for (uint32_t copy = 0; copy < machines->specs[i].count; copy++)

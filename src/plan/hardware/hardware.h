@@ -12,9 +12,12 @@ typedef struct Device {
     uint32_t machine;
     uint32_t host; /* The device that holds its records: itself, unless it is a card. */
 
-    size_t limit_bytes;       /* LIMIT_UNKNOWN for a host that --on left out; it takes no layers. */
+    size_t limit_bytes;       /* LIMIT_UNKNOWN for a host that --on left out. */
     size_t safe_bytes;        /* What snug's own choices stay within. */
     const char *limit_phrase; /* "the cgroup limit" */
+
+    Gpu *gpu;          /* NULL for a CPU. */
+    bool is_only_host; /* It takes no layers. */
 } Device;
 
 /* By machine. */
@@ -28,7 +31,7 @@ static inline bool device_is_gpu(const Device *device) {
     return device->product->kind != DEVICE_CPU;
 }
 
-/* This machine's CPU when `machines` is empty. `memory` caps each device, unless it is 0. */
+/* This machine's devices when `machines` is empty. `memory` caps each device, unless it is 0. */
 bool hardware_list(Hardware *hardware, const Machines *machines, const Supply *supply,
                    size_t memory, Error *err);
 

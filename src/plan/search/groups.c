@@ -7,7 +7,7 @@ static void add_groups(Groups *groups, const Hardware *hardware, bool of_gpus, b
 
     for (uint32_t i = 0; i < hardware->device_count; i++) {
         const Device *device = &hardware->devices[i];
-        if (device_is_gpu(device) != of_gpus || device->limit_bytes == LIMIT_UNKNOWN) continue;
+        if (device_is_gpu(device) != of_gpus || device->is_only_host) continue;
 
         if (device->machine != machine && !may_cross) ranks = 0;
         machine = device->machine;

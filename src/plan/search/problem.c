@@ -1,6 +1,5 @@
 #include "plan/search/problem.h"
 
-#include "backend/gpu/gpu.h"
 #include "plan/demand.h"
 
 /* For a machine that is not here. */
@@ -76,6 +75,7 @@ bool problem_arrange(Problem *problem, Error *err) {
     problem->thread_count = flags->threads ? flags->threads : threads;
     problem->process_bytes =
         process_allowance(problem->thread_count, table_bytes, flags->serves_tls);
+    if (problem->supply.local) problem->process_bytes += problem->supply.local->idle_driver_bytes;
     choose_kv_blocks(problem);
     return true;
 }
@@ -180,6 +180,6 @@ StageSpec problem_whole(const Problem *problem, uint32_t model) {
 
 StageSpec stage_on(StageSpec whole, const Device *device, LayerRange layers) {
     whole.layers = layers;
-    whole.device = device_is_gpu(device) ? gpu_layout_backend() : NULL;
+    whole.device = device->gpu;
     return whole;
 }

@@ -17,9 +17,16 @@ static bool carve(const Plan *plan, uint32_t model, uint32_t device, Error *err)
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(memory.base != MAP_FAILED);
 
+    GpuRegion on_gpu[REGION_TABLE];
+    Arena given[REGION_COUNT] = {0};
+    for (Region region = 0; spec.device && region < REGION_TABLE; region++) {
+        on_gpu[region] = (GpuRegion){.chunk_bytes_max = GIB};
+        given[region] = gpu_region_arena(&on_gpu[region], region_bytes(&footprint, region));
+    }
+
     /* It ends the program if a region takes a byte more or less than was measured. */
     static Layout layout;
-    bool carved = layout_carve(&layout, &spec, &footprint, &memory, NULL, err);
+    bool carved = layout_carve(&layout, &spec, &footprint, &memory, given, err);
     munmap(memory.base, memory.size);
 
     printf("{\"device\": %u, \"host\": %u, \"model\": %u, \"regions\": [", device,

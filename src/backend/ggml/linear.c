@@ -1,0 +1,116 @@
+/* Products with weights, and the embedding. */
+#include "backend/ggml/ops.h"
+
+Node node_part(Tile *tile, Tensor matrix, const GpuPart *part) {
+    Window window = {device_type(part->type), part->offset, part->columns, part->rows,
+                     .depth = part->depth};
+    return node_at(tile, matrix, window);
+}
+
+/* [rows, chosen, tokens] of a stack's vectors, which lie one after another at `offset`. */
+static Node chosen_vectors(Tile *tile, Tensor stack, size_t offset, Node experts) {
+    Node all = node_at(tile, stack,
+                       (Window){GGML_TYPE_F32, offset, stack.rows, .rows = stack.stack_count});
+    Node indices =
+        ggml_reshape_1d(tile->nodes, ggml_cont(tile->nodes, experts), ggml_nelements(experts));
+
+    return ggml_reshape_3d(tile->nodes, ggml_get_rows(tile->nodes, all, indices), stack.rows,
+                           experts->ne[0], experts->ne[1]);
+}
+
+static Node add_bias(Tile *tile, const Linear *linear, Node sums, Node experts) {
+    if (!tensor_exists(linear->bias)) return sums;
+    if (!experts) return ggml_add(tile->nodes, sums, node_vector(tile, linear->bias));
+
+    Window biases = {GGML_TYPE_F32, 0, linear->bias.columns, .rows = linear->weight.stack_count};
+    return ggml_add_id(tile->nodes, sums, node_at(tile, linear->bias, biases), experts);
+}
+
+Node node_product(Tile *tile, const Linear *linear, Node in, Node experts) {
+    Tensor weight = linear->weight;
+    GpuMatrix matrix = gpu_matrix(weight);
+    Node sums = NULL;
+
+    for (const GpuPart *part = matrix.parts; part < matrix.parts + matrix.part_count; part++) {
+        Node rows = node_part(tile, weight, part);
+        Node padded = node_padded(tile, in, part->columns);
+        Node own = experts ? ggml_mul_mat_id(tile->nodes, rows, padded, experts)
+                           : ggml_mul_mat(tile->nodes, rows, padded);
+
+        sums = sums ? ggml_concat(tile->nodes, sums, own, 0) : own;
+    }
+
+    if (matrix.scales_offset > 0) {
+        Window scales = {GGML_TYPE_F32, matrix.scales_offset, weight.rows, .rows = 1};
+        sums = ggml_mul(tile->nodes, sums,
+                        experts ? chosen_vectors(tile, weight, scales.offset, experts)
+                                : node_at(tile, weight, scales));
+    }
+    return add_bias(tile, linear, sums, experts);
+}
+
+typedef struct LinearJob {
+    Tensor out;
+    Tensor in;
+    const Norm *norm;
+    const Linear *linear;
+    bool accumulates;
+} LinearJob;
+
+static void build_linear(Tile *tile, const void *context) {
+    const LinearJob *job = context;
+    Node before = job->accumulates ? node_rows(tile, job->out) : NULL;
+
+    Node in = node_norm(tile, node_rows(tile, job->in), job->norm);
+    Node out = node_product(tile, job->linear, in, NULL);
+
+    if (job->linear->weight.gated) out = ggml_swiglu(tile->nodes, out);
+    if (before) out = ggml_add(tile->nodes, out, before);
+    node_store(tile, job->out, out);
+}
+
+static void record_linear(Backend *backend, const LinearJob *job) {
+    CHECK(job->in.rows == job->out.rows && job->in.columns == job->linear->weight.columns);
+    graph_record(backend, "a linear layer", (Rows){0, job->in.rows}, build_linear, job);
+}
+
+void gpu_linear(Backend *backend, Tensor out, Tensor in, const Norm *norm, const Linear *linear) {
+    record_linear(backend, &(LinearJob){out, in, norm, linear, false});
+}
+
+void gpu_linear_add(Backend *backend, Tensor out, Tensor in, const Linear *linear) {
+    record_linear(backend, &(LinearJob){out, in, NULL, linear, true});
+}
+
+typedef struct EmbedJob {
+    Tensor out;
+    Tensor matrix;
+    const uint32_t *tokens;
+} EmbedJob;
+
+static void build_embedding(Tile *tile, const void *context) {
+    const EmbedJob *job = context;
+    GpuMatrix matrix = gpu_matrix(job->matrix);
+    uint32_t count = rows_count(tile->rows);
+
+    Input tokens = graph_input(tile, (InputKey){.kind = INPUT_UNSHARED}, GGML_TYPE_I32, count, 1);
+    if (tokens.is_new)
+        memcpy(tokens.values, job->tokens + tile->rows.first, count * sizeof *job->tokens);
+
+    CHECK(matrix.part_count == 1);
+    Node rows = ggml_get_rows(tile->nodes, node_part(tile, job->matrix, matrix.parts), tokens.node);
+
+    if (matrix.scales_offset > 0) {
+        Window window = {GGML_TYPE_F32, matrix.scales_offset, 1, .rows = job->matrix.rows};
+        Node scales = ggml_get_rows(tile->nodes, node_at(tile, job->matrix, window), tokens.node);
+        rows = ggml_mul(tile->nodes, rows, scales);
+    }
+    node_store(tile, job->out, node_columns(tile, rows, 0, job->matrix.columns));
+}
+
+void gpu_embed(Backend *backend, Tensor out, Tensor matrix, const Batch *batch) {
+    for (uint32_t row = 0; row < batch->row_count; row++) CHECK(batch->tokens[row] < matrix.rows);
+
+    graph_record(backend, "the embedding", (Rows){0, batch->row_count}, build_embedding,
+                 &(EmbedJob){out, matrix, batch->tokens});
+}
