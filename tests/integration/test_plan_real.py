@@ -126,7 +126,9 @@ def test_a_failing_neighbour_is_refused_with_remedies_that_work(words, line, bes
 def test_tensor_parallelism_copies_a_latent_cache_to_every_card(words):
     cards = [device for device in plan(*words(GLM_BY_TENSOR))["devices"] if device["stages"]]
     caches = [card["bytes"]["kv_cache"] for card in cards]
-    assert caches == pytest.approx([95_232 * 1_000_000] * 8, abs=4096)
+
+    # A million tokens, in runs of 256.
+    assert caches == pytest.approx([95_232 * 1_000_192] * 8, abs=4096)
 
 
 Q8 = 34 / 32
