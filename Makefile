@@ -39,8 +39,8 @@ test:
 	@scripts/setup build test
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DSNUG_TESTS=ON $(CMAKE_FLAGS)
 	@cmake --build $(BUILD) --parallel $(JOBS)
-	@ctest --test-dir $(BUILD) --output-on-failure
-	@SNUG_BUILD="$(abspath $(BUILD))" .venv/bin/pytest -q $(PYTEST_FLAGS)
+	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
+	@SNUG_BUILD="$(abspath $(BUILD))" .venv/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 # make test-gpu [DEVICE=CUDA0]. Without a device, on a software one.
 test-gpu: gpu

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import subprocess
 import tempfile
@@ -15,7 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SNUG_BUILD", ROOT / "build"))
 SNUG = BUILD / "snug"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-LEVELS = ["avx512", "avx2", "reference"]
+ON_ARM = platform.machine() in ("aarch64", "arm64")
+LEVELS = [*(["neon-dot", "neon"] if ON_ARM else ["avx512", "avx512-vnni", "avx2"]), "reference"]
 MIB = 1 << 20
 
 

@@ -15,6 +15,11 @@
 #include "base/arena.h"
 #include "base/hash.h"
 
+/* Whether the kernels' instructions are emulated, and so a hundred times slower. */
+#ifndef IS_EMULATED
+#define IS_EMULATED 0
+#endif
+
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
 #define assert_that(condition, ...)                                                                \

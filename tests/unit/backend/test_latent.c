@@ -386,7 +386,9 @@ TEST(dense_attention_is_right_and_the_same_in_any_chunks) {
         {.sizes.attention = {5, 37, 19, 6, 7}, .is_fp8 = true},
         {.sizes.attention = {69, 7, 3, 2, 2}},
     };
-    check_at_every_level(cases, COUNT(cases));
+
+    /* So many heads try the sharing out and not the kernels, and take minutes to emulate. */
+    check_at_every_level(cases, COUNT(cases) - (IS_EMULATED ? 1 : 0));
 }
 
 TEST(the_indexer_chooses_exactly_and_attention_sees_only_that) {

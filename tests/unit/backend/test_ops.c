@@ -223,9 +223,7 @@ TEST(long_contexts_are_right_and_the_same_split_or_not) {
         {.head_count = 2, .kv_head_count = 1, .head_dim = 4, .window = 1100},
     };
 
-#ifdef SNUG_EMULATED
-    skip(); /* It would take a minute, and asks nothing new of the kernels. */
-#endif
+    if (IS_EMULATED) skip(); /* It would take a minute, and asks nothing new of the kernels. */
 
     for (size_t i = 0; i < COUNT(cases); i++) {
         Rig rig;
