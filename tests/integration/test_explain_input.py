@@ -154,6 +154,7 @@ TYPED = {
     "commented": lambda text: (
         "# vllm serve old\n" + text.replace(" --k", " \\\n # --tp 8 \\\n --k")
     ),
+    "systemd": lambda text: f"[Service]\nExecStart={text}\nRestart=always",
     "killed": lambda text: f"{text}\nKilled",
     "long dashes": lambda text: text.replace("--", "—"),
     "in prose": lambda text: f"I ran `{text}` and it's dead",
@@ -342,6 +343,9 @@ def test_a_log_without_a_memory_failure():
     has(one(start + "Application startup complete."), failed=False, started=True)
     retracted = "server_args=ServerArgs(tp_size=2)\nDecode out of memory happened. #retracted: 1"
     has(one(retracted), failed=False)
+
+    has(one("INFO 03-02 09:00:00 [a.py:1] hello"), engine="vllm", is_log=True, failed=False)
+    has(one("[2025-03-02 09:00:05 TP0] hello"), engine="sglang", is_log=True, failed=False)
 
 
 def test_a_restart_loop_keeps_its_last_attempts():

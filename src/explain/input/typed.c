@@ -66,6 +66,7 @@ static bool is_assignment(Text line) {
 /* The part of a first line that was typed; empty if it is no command. */
 static Text typed_part(Text line) {
     line = text_trim_blanks(line);
+    if (starts_as_listed(line, "ExecStart=")) return text_after(line, strlen("ExecStart="));
     if (is_assignment(line)) return line;
 
     const char *start = find_program(line);
