@@ -144,16 +144,15 @@ static void choose_gpus(Reader *reader, Launch *launch, LaunchWords given) {
     if (!visible) visible = words_lookup(launch->environment, text_of("HIP_VISIBLE_DEVICES"));
     if (exposed && given.count == 0) container_add_gpus(reader, &given, exposed);
 
-    if (visible) container_add_gpus(reader, &launch->gpus, visible);
-    if (launch->gpus.count == 0) {
-        launch->gpus = given;
-        return;
-    }
-    for (size_t i = 0; i < launch->gpus.count; i++) {
-        const char *id = launch->gpus.items[i];
+    LaunchWords chosen = {0};
+    if (visible) container_add_gpus(reader, &chosen, visible);
+
+    for (size_t i = 0; i < chosen.count; i++) {
+        const char *id = chosen.items[i];
         size_t index = (size_t)(id[0] - '0');
-        if (!id[1] && index < given.count) launch->gpus.items[i] = given.items[index];
+        if (!id[1] && index < given.count) chosen.items[i] = given.items[index];
     }
+    launch->gpus = chosen.count > 0 ? chosen : given;
 }
 
 /* False for prose, such as "vllm serve fails for me". */

@@ -61,17 +61,17 @@ size_t flags_read(Reader *reader, Launch *launch, size_t first) {
     const char *model = NULL;
     size_t strays = 0;
 
-    launch->flag_count = 0;
-    launch->flags = reader_take(reader, command.count, sizeof *launch->flags);
-    if (!launch->flags) return 0;
+    LaunchFlag *flags = reader_take(reader, command.count, sizeof *flags);
+    if (!flags) return 0;
+    size_t count = 0;
 
     for (size_t at = first; at < command.count; at++) {
         const char *word = command.items[at];
-        const LaunchFlag *last = launch->flag_count ? &launch->flags[launch->flag_count - 1] : NULL;
+        const LaunchFlag *last = count > 0 ? &flags[count - 1] : NULL;
         warn_of_variable(reader, launch, word);
 
         if (is_flag(word)) {
-            launch->flags[launch->flag_count++] = read_flag(reader, command, at);
+            flags[count++] = read_flag(reader, command, at);
         } else if (last && last->value_word == at) {
             continue;
         } else if (!model && (!last || !last->value || strchr(word, '/'))) {
@@ -80,6 +80,9 @@ size_t flags_read(Reader *reader, Launch *launch, size_t first) {
             strays++;
         }
     }
+
+    launch->flags = flags;
+    launch->flag_count = count;
 
     const LaunchFlag *named = launch_flag(launch, model_flags(launch->engine));
     if (named && named->value) model = named->value;

@@ -96,11 +96,11 @@ static void read_resident(const Queue *queue, uint32_t subject, int which, Readi
 }
 
 #define GAUGE(name, figure, help)                                                                  \
-    { name, "gauge", help, SCOPE_MODEL, read_figure, figure }
+    { name, "gauge", help, read_figure, SCOPE_MODEL, figure }
 #define COUNTER(name, figure, help)                                                                \
-    { name, "counter", help, SCOPE_MODEL, read_figure, figure }
+    { name, "counter", help, read_figure, SCOPE_MODEL, figure }
 #define HISTOGRAM(name, measure, help)                                                             \
-    { name, "histogram", help, SCOPE_MODEL, read_histogram, measure }
+    { name, "histogram", help, read_histogram, SCOPE_MODEL, measure }
 
 const Family metric_families[] = {
     GAUGE("vllm:num_requests_running", RUNNING, "Requests in the batch."),
@@ -115,7 +115,7 @@ const Family metric_families[] = {
     COUNTER("vllm:num_preemptions_total", PAUSES, "Times that a request was paused for room."),
     COUNTER("vllm:spec_decode_num_draft_tokens_total", DRAFTED_TOKENS, "Tokens guessed ahead."),
     COUNTER("vllm:spec_decode_num_accepted_tokens_total", ACCEPTED_TOKENS, "Right guesses."),
-    {"vllm:request_success_total", "counter", "Requests that ended.", SCOPE_MODEL, read_endings, 0},
+    {"vllm:request_success_total", "counter", "Requests that ended.", read_endings, SCOPE_MODEL, 0},
 
     HISTOGRAM("vllm:time_to_first_token_seconds", MEASURE_FIRST_TOKEN,
               "From arrival to the first token."),
@@ -133,13 +133,13 @@ const Family metric_families[] = {
     HISTOGRAM("vllm:request_generation_tokens", MEASURE_GENERATED_TOKENS,
               "A request's generated tokens."),
 
-    {"snug:model_info", "gauge", "What a model can do.", SCOPE_MODEL, read_kind, 0},
+    {"snug:model_info", "gauge", "What a model can do.", read_kind, SCOPE_MODEL, 0},
     GAUGE("snug:kv_pool_tokens", POOL_TOKENS, "The KV pool that is the model's own."),
     GAUGE("snug:kv_used_tokens", POOL_TOKENS_USED, "What running requests hold, borrowed or not."),
-    {"snug:device_limit_bytes", "gauge", "The most that a plan may take.", SCOPE_DEVICE, read_limit,
+    {"snug:device_limit_bytes", "gauge", "The most that a plan may take.", read_limit, SCOPE_DEVICE,
      0},
-    {"snug:device_planned_bytes", "gauge", "What the plan takes.", SCOPE_DEVICE, read_parts, false},
-    {"snug:device_used_bytes", "gauge", "What is in use of that.", SCOPE_DEVICE, read_parts, true},
-    {"process_resident_memory_bytes", "gauge", "Resident memory.", SCOPE_PROCESS, read_resident, 0},
+    {"snug:device_planned_bytes", "gauge", "What the plan takes.", read_parts, SCOPE_DEVICE, false},
+    {"snug:device_used_bytes", "gauge", "What is in use of that.", read_parts, SCOPE_DEVICE, true},
+    {"process_resident_memory_bytes", "gauge", "Resident memory.", read_resident, SCOPE_PROCESS, 0},
     {0},
 };

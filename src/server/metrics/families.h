@@ -25,8 +25,8 @@ typedef struct Family {
     const char *name;
     const char *type;
     const char *help;
-    Scope scope;
     void (*read)(const Queue *queue, uint32_t subject, int which, Reading *out);
+    Scope scope;
     int which; /* For a histogram, its Measure. */
 } Family;
 
