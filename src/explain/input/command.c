@@ -150,7 +150,7 @@ static void choose_gpus(Reader *reader, Launch *launch, LaunchWords given) {
     for (size_t i = 0; i < chosen.count; i++) {
         const char *id = chosen.items[i];
         size_t index = (size_t)(id[0] - '0');
-        if (!id[1] && index < given.count) chosen.items[i] = given.items[index];
+        if (!id[1] && given.items && index < given.count) chosen.items[i] = given.items[index];
     }
     launch->gpus = chosen.count > 0 ? chosen : given;
 }
