@@ -38,6 +38,18 @@ multiply_bf16(const void *job, uint32_t task, uint32_t thread) {
     }
 }
 
+__attribute__((target("avx512f,avx512vnni"))) static void
+multiply_int8(const void *job, uint32_t task, uint32_t thread) {
+    (void)job, (void)task, (void)thread;
+    __m512i sums[CHAINS] = {0};
+
+    for (size_t round = 0; round < ROUNDS; round++) {
+#pragma GCC unroll 12
+        for (size_t i = 0; i < CHAINS; i++)
+            __asm__ volatile("vpdpbusd %0, %0, %0" : "+x"(sums[i]));
+    }
+}
+
 /* A word from each cache line, in two streams, as one does not keep the memory busy. */
 static void read_memory(const void *job, uint32_t task, uint32_t thread) {
     (void)thread;
@@ -73,6 +85,9 @@ static void measure(ThreadPool *pool, uint32_t threads, const void *memory) {
     if (kernels_supported(0) == &kernels_avx512)
         printf("AVX-512 BF16: %.0f GFLOP/s\n",
                instructions * 64 / best_seconds(pool, multiply_bf16, NULL, threads) / 1e9);
+    if (__builtin_cpu_supports("avx512vnni"))
+        printf("AVX-512 VNNI: %.0f GOP/s\n",
+               instructions * 128 / best_seconds(pool, multiply_int8, NULL, threads) / 1e9);
 
     printf("Memory read: %.1f GB/s\n",
            READ_BYTES / best_seconds(pool, read_memory, memory, READ_TASKS) / 1e9);
