@@ -43,6 +43,8 @@ void range_at_most(NumberRange *range, const json_t *bound, bool exclusive) {
 
 void range_multiple_of(NumberRange *range, uint64_t whole) {
     Decimal step = DECIMAL_ONE * whole;
+    CHECK(step > 0 && range->step > 0);
+
     Decimal divisor = range->step;
 
     for (Decimal rest = step; rest != 0;) {
