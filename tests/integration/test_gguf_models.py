@@ -19,10 +19,11 @@ from gguf_writing import (
     tensors_of,
     write,
 )
-from harness import Server, driver, plan
+from harness import Server, at_level, driver, plan
 from test_embeddings import embed
 from test_memory import PINNED, check_peak
 from test_models import check_logprobs, reference, score
+from test_same_answer import BATCHED, ODD_CHUNKS, answers, check_any_company, requests
 
 CASE = reference("llama")
 
@@ -243,6 +244,47 @@ def test_int8_where_only_some_widths_are_whole_blocks(family, tmp_path):
     }[family]
     folder = writer(config | {"hidden_size": 96})(tmp_path, False)
     check_quantizing(folder, "int8", Type.Q8_0, tmp_path)
+
+
+MIXED_KINDS = {
+    "attn_q": Type.Q4_K,
+    "attn_k": Type.Q8_0,
+    "attn_v": Type.Q6_K,
+    "attn_output": Type.Q3_K,
+    "ffn_gate": Type.IQ4_XS,
+    "ffn_up": Type.Q5_1,
+    "ffn_down": Type.Q2_K,
+    "ffn_gate_inp": Type.F32,
+    "ffn_gate_exps": Type.MXFP4,
+    "ffn_up_exps": Type.MXFP4,
+    "ffn_down_exps": Type.Q5_K,
+}
+
+
+@pytest.fixture(scope="module", params=["dense", "mixture"])
+def mixed(request, wide, tmp_path_factory):
+    """A file with codes of every width."""
+    folder = tmp_path_factory.mktemp("mixed")
+    sizes = WIDE | {"moe_intermediate_size": 256, "num_attention_heads": 4, "head_dim": 64}
+    if request.param == "mixture":
+        wide = write_mixture(folder, EXPRESSIBLE["qwen3-moe"] | sizes)
+
+    metadata, tensors = convert(wide)
+    encoded = encode_all(tensors, lambda name: MIXED_KINDS.get(name.split(".")[-2], Type.Q4_0))
+    return write(folder / "model.gguf", metadata, encoded)
+
+
+@pytest.mark.parametrize("level", ["avx2", None])
+def test_blocks_give_the_same_bits_in_any_company(mixed, level):
+    options = at_level(level) if level else {}
+    check_any_company(mixed, requests(4), [BATCHED, ODD_CHUNKS], **options)
+
+
+@pytest.mark.measures_memory
+def test_no_peak_above_the_plan_while_serving_blocks(mixed):
+    with Server(mixed, *PINNED) as server:
+        answers(server, requests(8), 8)
+        check_peak(server)
 
 
 @pytest.mark.measures_memory

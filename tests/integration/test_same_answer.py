@@ -78,6 +78,24 @@ def test_at_every_level_of_kernels(tiny, level):
     check_any_company(tiny("qwen2-window"), requests(4), companies, **at_level(level))
 
 
+@pytest.mark.parametrize(("name", "cache"), [("qwen3", "auto"), ("gpt-oss", "fp8")])
+def test_a_long_context_that_threads_share(tiny, name, cache):
+    """It crosses from the first stretch of attention to the second while decoding."""
+    rng = random.Random(2)
+    bodies = [
+        body | {"prompt": [rng.randrange(256) for _ in range(length)], "max_tokens": 20}
+        for body, length in zip(requests(2), [1015, 1900], strict=True)
+    ]
+
+    def choices(clients, *flags):
+        with Server(tiny(name), "--kv-cache-dtype", cache, *flags) as server:
+            return answers(server, bodies, clients)[0]
+
+    alone = choices(1, "--threads", 1)
+    assert choices(1, "--threads", 4) == alone
+    assert choices(2, "--threads", 4, "--max-num-batched-tokens", 301) == alone
+
+
 def test_a_generated_token_has_the_logprob_that_scoring_it_gives(tiny):
     body = requests()[1]
     with serve(tiny("qwen3")) as server:
