@@ -94,7 +94,8 @@ def test_the_grammar(model, specs, devices):
         ("plan --quantization int2", "int8|int4"),
         ("plan other --served-model-name one", "names one model"),
         ("serve --on L4", "does not take --on"),
-        ("run --pp 2", "need 2 devices"),
+        ("run --pp 2", "error: --pipeline-parallel-size needs 2 devices"),
+        ("plan --on L4 --tp 2", "error: --tensor-parallel-size needs 2 devices"),
     ],
 )
 def test_wrong_usage_is_named(model, line, message):

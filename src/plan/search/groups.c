@@ -48,6 +48,19 @@ static void drop_smallest(Groups *groups, const Hardware *hardware) {
         groups->members[i] = groups->members[i + groups->size];
 }
 
+static bool refuse_too_few(uint32_t ranks, uint32_t stages, Error *err) {
+    if (ranks > 1 && stages > 1)
+        return fail_as(err, ERROR_USAGE,
+                       "--tensor-parallel-size %u and --pipeline-parallel-size %u need %u devices, "
+                       "and there are fewer; lower them, or name more with --on",
+                       ranks, stages, ranks * stages);
+
+    return fail_as(err, ERROR_USAGE,
+                   "--%s-parallel-size needs %u devices, and there are fewer; lower it, or name "
+                   "more with --on",
+                   ranks > 1 ? "tensor" : "pipeline", ranks * stages);
+}
+
 bool groups_form(Groups *groups, const Hardware *hardware, uint32_t tensor_parallel,
                  uint32_t pipeline_parallel, Error *err) {
     uint32_t needed = max_u32(pipeline_parallel, 1);
@@ -57,11 +70,7 @@ bool groups_form(Groups *groups, const Hardware *hardware, uint32_t tensor_paral
     form_all(groups, hardware, false);
     if (groups->count < needed) form_all(groups, hardware, true);
 
-    if (groups->count < needed)
-        return fail_as(err, ERROR_USAGE,
-                       "--tensor-parallel-size %u and --pipeline-parallel-size %u need %u devices, "
-                       "and there are fewer; lower them, or name more with --on",
-                       groups->size, needed, groups->size * needed);
+    if (groups->count < needed) return refuse_too_few(groups->size, needed, err);
 
     while (pipeline_parallel && groups->count > pipeline_parallel) drop_smallest(groups, hardware);
     return true;
