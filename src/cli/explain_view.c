@@ -1,5 +1,6 @@
 #include "cli/explain_view.h"
 
+#include "cli/command_view.h"
 #include "cli/terminal.h"
 #include "explain/corrected.h"
 #include "explain/equivalent.h"
@@ -9,7 +10,6 @@
 #define LINE_COLUMNS 100
 #define LABEL_COLUMNS 13
 #define ITEM_COLUMNS 38
-#define VALUE_COLUMNS 12
 
 #define ONE_AT_A_TIME                                                                              \
     "An engine measures the card while it loads, so start each once the one before it is healthy " \
@@ -180,37 +180,6 @@ static void print_notes(const Terminal *terminal, const Service *service) {
     print_missing(terminal, service);
 }
 
-typedef struct CommandLine {
-    FILE *out;
-    size_t column;
-    bool is_after_flag;
-    bool has_secret;
-} CommandLine;
-
-/* Leaves bare what is harmless and what the user meant: the "=" of a flag, and a leading "~/". */
-static void print_shell_word(FILE *out, const char *word) {
-    size_t bare = strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
-    bare = bare > 0 && word[bare] == '=' ? bare + 1 : strncmp(word, "~/", 2) == 0 ? 2 : 0;
-
-    fwrite(word, 1, bare, out);
-    if (bare == 0 || word[bare]) print_quoted(out, word + bare);
-}
-
-/* A long command breaks before a flag or an operand, and never between a flag and its value. */
-static void print_word(void *context, const char *word) {
-    CommandLine *line = context;
-    bool is_flag = word[0] == '-';
-    size_t end = line->column + strlen(word) + (is_flag ? VALUE_COLUMNS : 0);
-    bool breaks =
-        end > LINE_COLUMNS - 3 && (is_flag ? strcmp(word, "-m") != 0 : !line->is_after_flag);
-    line->is_after_flag = is_flag;
-
-    fputs(line->column == 0 ? "    " : breaks ? " \\\n      " : " ", line->out);
-    line->column = (line->column == 0 || breaks ? 6 : line->column + 1) + strlen(word);
-    line->has_secret |= strstr(word, LAUNCH_SECRET) != NULL;
-    print_shell_word(line->out, word);
-}
-
 /* Whether the command stands for a key. */
 static bool print_corrected(FILE *out, const Service *service, const char *lead) {
     char change_storage[256];
@@ -224,10 +193,10 @@ static bool print_corrected(FILE *out, const Service *service, const char *lead)
                   count_text((size_t)(service->fix.pool_tokens.low / 100) * 100).text);
     print_wrapped(out, text.data, 0, 0);
 
-    CommandLine line = {.out = out};
-    corrected_write(service, (WordSink){print_word, &line});
+    CommandView view = {.out = out, .columns = LINE_COLUMNS};
+    corrected_write(service, command_view_sink(&view));
     fputc('\n', out);
-    return line.has_secret;
+    return view.has_secret;
 }
 
 static void print_reminder(FILE *out, bool has_secret) {
@@ -286,10 +255,13 @@ static void print_equivalent(FILE *out, const Equivalent *equivalent) {
                 equivalent->model_count > 1 ? "they fit in one process" : "it fits",
                 count_text(equivalent->context).text);
     else
-        fputs("\nIt does not fit in snug either. This lists what would:\n", out);
+        fputs("\nIn snug it does not fit. This lists what would:\n", out);
 
-    equivalent_write(equivalent, (WordSink){print_word, &(CommandLine){.out = out}});
-    fputs(equivalent->fits ? "\nsnug serve takes the same flags, but for --on.\n" : "\n", out);
+    CommandView view = {.out = out, .columns = LINE_COLUMNS};
+    equivalent_write(equivalent, command_view_sink(&view));
+    fputs(equivalent->fits ? "\nTo run it there, give snug serve the same flags without --on.\n"
+                           : "\n",
+          out);
 }
 
 static void print_rule(const Terminal *terminal) {

@@ -1,5 +1,6 @@
 #include "cli/terminal.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -40,19 +41,28 @@ void paint_bar(const Terminal *terminal, const Demand *demand, size_t limit, int
     for (; cell < cells; cell++) paint(terminal, FAINT, terminal->coloured ? "░" : ".");
 }
 
-void print_quoted(FILE *out, const char *word) {
-    const char *safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./@:+,";
-    if (*word && word[strspn(word, safe)] == '\0') {
-        fputs(word, out);
+static bool needs_quotes(Text text) {
+    for (size_t i = 0; i < text.length; i++)
+        if (!isalnum((unsigned char)text.data[i]) && !strchr("_-./@:+,", text.data[i])) return true;
+    return text.length == 0;
+}
+
+void print_quoted_text(FILE *out, Text text) {
+    if (!needs_quotes(text)) {
+        fwrite(text.data, 1, text.length, out);
         return;
     }
 
     fputc('\'', out);
-    for (const char *c = word; *c; c++) {
+    for (const char *c = text.data; c < text.data + text.length; c++) {
         if (*c == '\'')
             fputs("'\\''", out);
         else
             fputc((unsigned char)*c < ' ' ? '?' : *c, out);
     }
     fputc('\'', out);
+}
+
+void print_quoted(FILE *out, const char *word) {
+    print_quoted_text(out, text_of(word));
 }

@@ -29,5 +29,6 @@ void paint_bar(const Terminal *terminal, const Demand *demand, size_t limit, int
 
 /* As one word that a shell reads back unchanged. */
 void print_quoted(FILE *out, const char *word);
+void print_quoted_text(FILE *out, Text text);
 
 #endif

@@ -31,14 +31,26 @@ static bool list_models(Equivalent *equivalent, const Group *services, Subject *
     return true;
 }
 
-/* For a card that only a log has told of. One node's log says nothing of the other nodes. */
+/* For a card that only a log has told of. Parallax's and Tutel's say nothing of the other cards. */
 static bool describe_card(Machines *on, const Service *service, Error *err) {
-    if (service->launch->engine == LAUNCH_PARALLAX) return false;
+    if (!service_has_rules(service)) return false;
 
     char text[64];
     snprintf(text, sizeof text, "%uxgpu:%.2fGiB", setup_ranks(&service->setup),
              service->card.total_bytes / GIB);
     return machines_add(on, text, err);
+}
+
+/* A launch on more GPUs than --on names was judged on as many as it takes. */
+static void add_missing_cards(Machines *on, const Group *services) {
+    uint32_t missing = 0;
+
+    for (size_t i = 0; i < services->count; i++) {
+        const Service *service = services->members[i];
+        uint32_t cards = service->card.per_machine * service->card.machine_count;
+        missing = max_u32(missing, (uint32_t)sub_sat(setup_ranks(&service->setup), cards));
+    }
+    if (missing > 0) machines_grow(on, missing);
 }
 
 static bool try_plan(Equivalent *equivalent, const Subject *subjects, Plan *plan) {
@@ -75,6 +87,7 @@ void equivalent_find(Equivalent *equivalent, const Group *services, const Machin
 
     Error ignored;
     equivalent->flags.on = *on;
+    if (on->spec_count > 0) add_missing_cards(&equivalent->flags.on, services);
 
     if (!list_models(equivalent, services, subjects) ||
         (on->spec_count == 0 &&

@@ -59,6 +59,11 @@ static bool prepare(Explanation *explanation, const Launches *launches, size_t i
 
     if (!card_find(flags.on, &evidence, &service->card) && flags.on->spec_count > 0)
         return fail_as(err, ERROR_USAGE, "--on names no GPU; give one, as in --on H100");
+    if (service_has_rules(service) && strncmp(service->card.name, "mac-", strlen("mac-")) == 0)
+        return fail_as(err, ERROR_USAGE,
+                       "--on names only Macs, and the rules for %s are those of NVIDIA's GPUs; "
+                       "give one, or try snug plan",
+                       service_engine(service));
     if (!setup_read(launch, version_parse(service->version), &service->setup, err))
         return fail_in(err, "%s", launch->name);
 

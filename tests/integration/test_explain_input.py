@@ -226,6 +226,14 @@ def test_words_are_split_as_shlex_splits_them():
             },
         ),
         (
+            "docker run -v $MODELS:/m -v $PWD/keys:/keys vllm/vllm-openai m",
+            {
+                "prefix": ["docker", "run", "-v", "$MODELS:/m", "-v", "$PWD/keys:/keys"]
+                + ["vllm/vllm-openai"],
+                "warnings": ["The input gives $MODELS no value; write one in its place."],
+            },
+        ),
+        (
             "sudo docker run -itd --gpus '\"device=1,2\"' -v $HOME/c:/c -p8:8 --rm "
             "vllm/vllm-openai:v0.9.2 m --tp 2",
             {"command": ["m", "--tp", "2"], "model": "m", "version": "0.9.2", "gpus": ["1", "2"]},
@@ -272,6 +280,7 @@ def test_a_script_starts_several_services():
         f"vllm serve m --api-key {SECRET}-long --x {TOKEN}",
         f"vllm serve https://me:{SECRET}@host/m?token={SECRET}",
         f"""vllm serve m --extra '{{"a": 1, "accessToken": "b\\"{SECRET}", "c": 2}}'""",
+        f"""vllm serve m --extra {{"api_key":"{SECRET}"}} --more {{"a":1,"token":"{SECRET}"}}""",
         f"vllm serve m --header 'Authorization: Bearer {SECRET}'",
         f"VLLM_API_KEY={SECRET} vllm serve m",
         f"export VLLM_API_KEY={SECRET}\nvllm serve m --name $VLLM_API_KEY",

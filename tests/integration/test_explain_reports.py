@@ -99,6 +99,11 @@ def test_a_latent_cache_is_copied_to_every_card(explainer):
     assert "copies it to every card: 93.00 GiB each at 1,048,576 tokens" in service["likely"][-1]
 
 
+def test_a_log_of_one_rank_is_no_ground_for_a_plan_on_one_card(explainer):
+    text = explainer.text(report("4-tutel.log"), "--model", shared("models/GLM-5.2-NVFP4"))
+    assert "allocated late" in text and "snug plan" not in text
+
+
 def test_each_attempt_of_a_log_is_judged(explainer):
     explainer.publish(TRIO[0])
     first, second = explainer.explain(report("5-vllm.log"), "--on", "H200")["services"]

@@ -167,6 +167,39 @@ def test_a_shell_reads_the_printed_command_back(explainer, model, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_mounts_and_users_mean_what_they_did(explainer, model, tmp_path):
+    options = (
+        "-v $PWD/a:/a -v ${PWD}:/b -v $(pwd)/c:/c -v `pwd`:/d -v $HOME:/e -u `id -u`:$(id -g) "
+        "--mount type=bind,source=$HOME/f,target=/f"
+    )
+    typed = f"docker run {options} vllm/vllm-openai {model} --download-dir=$HOME/g"
+    shown = explainer.run("--on", "RTX4090", input=typed).stdout
+    printed = shown[shown.index("docker run") :].split("\n\n")[0]
+
+    def words(line):
+        return subprocess.check_output(["sh", "-c", f"echo {line}"], cwd=tmp_path, text=True)
+
+    assert words(printed).startswith(words(typed).strip())
+    assert "Warning" not in shown
+    assert outcome(explainer.service("--on", "RTX4090", input=printed)) == STARTS
+
+
+def test_a_pool_of_a_given_size_is_blamed_for_it(judge):
+    service = judge("vllm", "L4", f"{SHORT} --kv-cache-memory-bytes 20G")
+    assert service["verdict"] == "fails"
+    assert "Lower --kv-cache-memory-bytes" in service["advice"][0]
+
+
+@pytest.mark.parametrize("flag", ["--quantization", "--load-format"])
+def test_weights_that_bitsandbytes_shrinks_are_not_called_too_large(judge, flag):
+    assert judge("vllm", "gpu:10GiB", f"{flag} bitsandbytes")["verdict"] == "at-risk"
+
+
+def test_the_equivalent_for_snug_has_as_many_gpus_as_the_launch(explainer, model):
+    result = explainer.explain("--on", "gpu:8GiB", "--", "vllm", "serve", model, "-tp", "4")
+    assert result["snug"] == ["snug", "plan", model, "--on", "4xgpu:8GiB"]
+
+
 def test_the_equivalent_for_snug_fits(explainer, model):
     result = explainer.explain("--on", "RTX4090", "--", "vllm", "serve", model, *SHORT.split())
     assert result["snug"] == ["snug", "plan", model, "--on", "RTX4090", *SHORT.split()]
@@ -261,6 +294,8 @@ def test_a_log_that_fails_after_the_pool_gets_a_smaller_pool(explainer, model):
         (f"--on L4 -- vllm serve m {FRACTION} 90", 2, "give a number from 0.001 to 1"),
         ("--on L4 -- vllm serve m --max-model-len long", 2, "--max-model-len is 'long'"),
         ("--on L4 -- vllm serve m -tp 1000 -pp 1000", 2, "ranks"),
+        ("--on L4 -- vllm serve m --max-model-len $N", 2, "'$N', which the input gives no value"),
+        ("--on mac-64GB -- vllm serve m", 2, "only Macs"),
         ("--on cpu:8GiB -- vllm serve m", 2, "names no GPU"),
         ("--engine-version new -- vllm serve m", 2, "write it like 0.18.1"),
         ("some.log -- vllm serve m", 2, "not both"),

@@ -167,6 +167,9 @@ static bool build(Reader *reader, const Container *container, const Invocation *
         words_add(reader, &out->prefix, "env");
         words_add_all(reader, &out->prefix, secrets_hide_all(reader, found->assignments));
     }
+    for (size_t i = 0; i < out->prefix.count; i++)
+        flags_warn_of_variable(reader, out, out->prefix.items[i]);
+
     if (container->image && container_engine(container->image) == found->engine)
         out->version = container_version(reader, container->image);
 

@@ -47,7 +47,7 @@ static LaunchFlag read_flag(Reader *reader, LaunchWords command, size_t at) {
     return flag;
 }
 
-static void warn_of_variable(Reader *reader, Launch *launch, const char *word) {
+void flags_warn_of_variable(Reader *reader, Launch *launch, const char *word) {
     Text name = shell_unset_variable(word);
     if (name.length == 0) return;
 
@@ -68,7 +68,7 @@ size_t flags_read(Reader *reader, Launch *launch, size_t first) {
     for (size_t at = first; at < command.count; at++) {
         const char *word = command.items[at];
         const LaunchFlag *last = count > 0 ? &flags[count - 1] : NULL;
-        warn_of_variable(reader, launch, word);
+        flags_warn_of_variable(reader, launch, word);
 
         if (is_flag(word)) {
             flags[count++] = read_flag(reader, command, at);

@@ -31,11 +31,12 @@ static bool looks_like_token(Text name) {
            name_length(text_after(name, 4), "") >= TOKEN_BYTES_MIN - 4;
 }
 
-/* For what follows a secret's name: how much leads up to the value, and where the value ends. */
-static size_t lead_length(const char *after, const char **ends) {
+/* For what follows a secret's name: how much leads up to the value, and where the value ends.
+ * A shell takes the quotes off a bare {"key":"value"}, so `is_member` needs none. */
+static size_t lead_length(const char *after, bool is_member, const char **ends) {
     size_t quotes = strspn(after, "\\\"'");
     const char *sign = after + quotes;
-    if (*sign != '=' && !(*sign == ':' && (quotes > 0 || sign[1] == ' '))) return 0;
+    if (*sign != '=' && !(*sign == ':' && (is_member || quotes > 0 || sign[1] == ' '))) return 0;
 
     size_t lead = quotes + 1 + strspn(sign + 1, " ");
     if (quotes == 0) return lead;
@@ -78,7 +79,8 @@ static const char *hide_next(Text rest, Buffer *out) {
         lead = 1;
         hidden = strcspn(after + lead, "\"' ");
     } else if (secret_is_named(name)) {
-        lead = name.data[0] == '-' && *after == ' ' ? 1 : lead_length(after, &ends);
+        bool is_member = out->length > 0 && strchr("{,", out->data[out->length - 1]);
+        lead = name.data[0] == '-' && *after == ' ' ? 1 : lead_length(after, is_member, &ends);
         hidden = lead > 0 ? value_length(after + lead, ends) : 0;
     }
 

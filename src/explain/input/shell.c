@@ -87,6 +87,15 @@ static bool is_escape(Text text, char quote) {
     return strchr(quote ? "\"\\$`\n" : "\"\\$`\n '&;|<>(){}#*!,", text.data[1]) != NULL;
 }
 
+/* Only these few, as a backquote more often quotes code in prose or continues a line. */
+static size_t backquoted_length(Text text) {
+    static const char *const COMMANDS[] = {"`pwd`", "`id -u`", "`id -g`"};
+
+    for (size_t i = 0; i < COUNT(COMMANDS); i++)
+        if (text_starts_with(text, text_of(COMMANDS[i]))) return strlen(COMMANDS[i]);
+    return 0;
+}
+
 /* Returns whether any of the word was quoted. */
 static bool take_word(Reader *reader, Text *rest, bool is_script, Buffer *word) {
     const char *ends = is_script ? " \t\n;&|<>" : " \t\n";
@@ -107,6 +116,9 @@ static bool take_word(Reader *reader, Text *rest, bool is_script, Buffer *word) 
             quoted = true;
         } else if (c == '$' && is_script && quote != '\'') {
             used = expand_one(reader, *rest, 0, word);
+        } else if (c == '`' && is_script && quote != '\'' && backquoted_length(*rest) > 0) {
+            used = backquoted_length(*rest);
+            buffer_format(word, "$(%.*s)", (int)used - 2, rest->data + 1);
         } else {
             buffer_add_char(word, c);
         }
@@ -207,5 +219,6 @@ Text shell_unset_variable(const char *word) {
     if (!dollar) return text_of("");
 
     Text name = text_of(dollar + (dollar[1] == '{' ? 2 : 1));
-    return (Text){name.data, name_length(name, "_")};
+    name.length = name_length(name, "_");
+    return text_is(name, "PWD") ? text_of("") : name;
 }

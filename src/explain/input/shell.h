@@ -17,7 +17,7 @@ const char *shell_interpolate(Reader *reader, Text text);
 /* Whether a word is NAME=value. */
 bool shell_is_assignment(const char *word);
 
-/* The first $NAME or ${NAME} that is left in a word; empty if there is none. */
+/* The first $NAME or ${NAME} that is left in a word, unless it is $PWD; or else empty. */
 Text shell_unset_variable(const char *word);
 
 #endif

@@ -60,6 +60,11 @@ static void advise_on_room(Service *service) {
                      "Other processes hold %s of the card. If they are left over from an earlier "
                      "launch, stop them; if not, the command below makes room for them.",
                      bytes_text(taken).text);
+    else if (!service->fix.exists && service->setup.pool_bytes > 0 &&
+             service->stage >= LAUNCH_STAGE_GRAPHS)
+        service_note(service, NOTE_ADVICE,
+                     "Lower --kv-cache-memory-bytes, or leave it out so that the pool is sized "
+                     "from what is free.");
     else if (!service->fix.exists)
         service_note(
             service, NOTE_ADVICE,

@@ -79,6 +79,12 @@ static bool read_number(const LaunchFlag *flag, double least, double most, doubl
     const char *value = flag->value ? flag->value : "";
     if (is_automatic(value) || strcmp(value, "None") == 0) return true;
 
+    if (strchr(value, '$'))
+        return fail_as(err, ERROR_USAGE,
+                       "--%s is '%.60s', which the input gives no value; write the number in its "
+                       "place",
+                       flag->name, value);
+
     char *end = NULL;
     double number = strtod(value, &end);
     *out = number * unit_of(end);
@@ -117,6 +123,9 @@ static void find_unmodelled(const Launch *launch, Setup *setup) {
     const char *method = value_of(launch, "quantization q");
     if (strcmp(method, "bitsandbytes") == 0 || strcmp(method, "experts_int8") == 0) {
         setup->unmodelled = "quantization";
+        setup->unmodelled_may_save = true;
+    } else if (strcmp(value_of(launch, "load-format"), "bitsandbytes") == 0) {
+        setup->unmodelled = "load-format";
         setup->unmodelled_may_save = true;
     }
 
