@@ -59,7 +59,8 @@ struct Options {
     const char *allowed_origins;
     const char *ssl_certfile;
     const char *ssl_keyfile;
-    uint32_t shutdown_timeout; /* In seconds. */
+    uint32_t shutdown_timeout; /* Both in seconds. */
+    uint32_t idle_timeout;
     const char *served_model_name;
     const char *chat_template;
 

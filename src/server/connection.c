@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "server/sse.h"
 
 /* A client that is cut off in mid-upload sees a reset and not the refusal, so a refused body is
  * read and thrown away, up to this size. */
@@ -160,29 +161,41 @@ static bool send_page(Connection *connection, const char *path) {
     return send_response(connection, page.status, "application/json", response);
 }
 
+static WriteStatus read_job(Exchange *exchange, char *out, size_t capacity, size_t *length) {
+    const Job *job = exchange->job;
+    *length = min_size(exchange->owed.length, capacity);
+
+    if (*length > 0) {
+        memcpy(out, exchange->owed.data, *length);
+        exchange->owed = text_after(exchange->owed, *length);
+        return WRITE_MORE;
+    }
+    return job->state == JOB_RUNNING ? reply_read(job->reply, out, capacity, length) : WRITE_WAIT;
+}
+
 static ssize_t read_reply(void *context, uint64_t position, char *out, size_t capacity) {
     (void)position;
     Connection *connection = context;
-    if (connection->is_dropped) return MHD_CONTENT_READER_END_WITH_ERROR;
+    Exchange *exchange = &connection->exchange;
+    if (connection->is_dropped || exchange->job->state == JOB_REFUSED)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
 
     size_t length;
-    WriteStatus status = reply_read(connection->exchange.job->reply, out, capacity, &length);
+    WriteStatus status = read_job(exchange, out, capacity, &length);
     if (status == WRITE_END) return MHD_CONTENT_READER_END_OF_STREAM;
     if (status == WRITE_WAIT) suspend(connection);
 
-    if (length > 0) connection->wrote_at = os_seconds();
+    if (length > 0) exchange->wrote_at = os_seconds();
 
     credit(connection, length);
     return (ssize_t)length;
 }
 
-static bool send_reply(Connection *connection, const Reply *reply) {
+static bool send_reply(Connection *connection) {
     struct MHD_Response *response = MHD_create_response_from_callback(
         MHD_SIZE_UNKNOWN, ANSWER_BLOCK_BYTES, read_reply, connection, NULL);
 
-    connection->wrote_at = os_seconds();
-
-    const char *type = reply_streams(reply) ? "text/event-stream" : "application/json";
+    const char *type = connection->exchange.job->streams ? "text/event-stream" : "application/json";
     return send_response(connection, HTTP_OK, type, response);
 }
 
@@ -277,14 +290,16 @@ bool connection_take_body(Connection *connection, const char *data, size_t *leng
 }
 
 /* An answer that is not streamed waits for its end, which decides its status. */
-static bool can_answer(const Job *job) {
-    if (job->state != JOB_RUNNING) return job->state == JOB_REFUSED;
-    return reply_streams(job->reply) || reply_is_released(job->reply);
+static bool can_answer(const Exchange *exchange) {
+    const Job *job = exchange->job;
+    if (job->state != JOB_RUNNING) return job->state == JOB_REFUSED || exchange->owed.length > 0;
+    return job->streams || reply_is_released(job->reply);
 }
 
 static void end_upload(Connection *connection) {
     Exchange *exchange = &connection->exchange;
     enter(connection, CONNECTION_RECEIVED);
+    exchange->wrote_at = os_seconds();
 
     if (exchange->job) {
         job_end_upload(exchange->job);
@@ -301,15 +316,15 @@ bool connection_answer(Connection *connection, const char *path) {
     const Job *job = connection->exchange.job;
     if (!job) return send_page(connection, path);
 
-    if (!can_answer(job)) {
+    if (!can_answer(&connection->exchange)) {
         suspend(connection);
         return true;
     }
 
-    if (job->state == JOB_RUNNING) {
-        if (!reply_was_cancelled(job->reply)) return send_reply(connection, job->reply);
+    if (job->state == JOB_RUNNING && reply_was_cancelled(job->reply))
         (void)refuse_as_stopping(&connection->exchange.refusal);
-    }
+    else if (job->state != JOB_REFUSED)
+        return send_reply(connection);
 
     connection_refuse(connection);
     return send_page(connection, path);
@@ -317,18 +332,25 @@ bool connection_answer(Connection *connection, const char *path) {
 
 static bool wait_is_over(const Connection *connection) {
     const Job *job = connection->exchange.job;
+    if (connection->state == CONNECTION_RECEIVING) return job->state == JOB_UPLOADING;
 
-    switch (connection->state) {
-    case CONNECTION_RECEIVING: return job->state == JOB_UPLOADING;
-    case CONNECTION_RECEIVED: return can_answer(job);
-    default: return reply_take_news(job->reply);
-    }
+    bool has_reply = connection->state == CONNECTION_SENDING && job->state == JOB_RUNNING;
+    return has_reply ? reply_take_news(job->reply) : can_answer(&connection->exchange);
+}
+
+bool connection_is_waiting_stream(const Connection *connection) {
+    return connection->is_suspended && connection->exchange.job->streams;
 }
 
 void connection_keep_alive(Connection *connection, double now) {
-    bool is_waiting = connection->is_suspended && connection->state == CONNECTION_SENDING;
-    if (is_waiting && now - connection->wrote_at >= KEEP_ALIVE_SECONDS)
-        reply_ask_keep_alive(connection->exchange.job->reply);
+    Exchange *exchange = &connection->exchange;
+    if (!connection_is_waiting_stream(connection) || now - exchange->wrote_at < KEEP_ALIVE_SECONDS)
+        return;
+
+    if (exchange->job->state == JOB_RUNNING)
+        reply_ask_keep_alive(exchange->job->reply);
+    else
+        exchange->owed = text_of(SSE_COMMENT);
 }
 
 bool connection_wake(Connection *connection) {

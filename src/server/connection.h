@@ -26,6 +26,9 @@ typedef struct Exchange {
     size_t body_bytes_max; /* As declared, or the limit for a body sent in chunks. */
     size_t discarded_bytes;
 
+    double wrote_at; /* To a stream. At first, when the request was whole. */
+    Text owed;       /* A comment, for a stream that is still waiting for its memory. */
+
     bool is_refused;
     Refusal refusal;
 
@@ -50,8 +53,6 @@ typedef struct Connection {
     /* Follows the clock while the client moves bytes at a fair rate, and falls behind otherwise. */
     double kept_up_until;
 
-    double wrote_at; /* To a stream. */
-
     Exchange exchange;
 } Connection;
 
@@ -63,6 +64,8 @@ bool connection_answer(Connection *connection, const char *path);
 
 /* After the answer, or in place of it. */
 void connection_end_exchange(Connection *connection, bool is_complete);
+
+bool connection_is_waiting_stream(const Connection *connection);
 
 /* Has a waiting stream say something, if it has been quiet for long. */
 void connection_keep_alive(Connection *connection, double now);

@@ -10,8 +10,6 @@
  * the plan's request memory. */
 #define CONNECTION_POOL_BYTES (24 * KIB)
 
-#define IDLE_SECONDS 60U
-
 /* How far a client may fall behind a fair rate while others wait for what it holds. */
 #define SLOW_UPLOAD_SECONDS 3.0
 #define SLOW_READER_SECONDS 5.0
@@ -112,7 +110,7 @@ bool http_open(Http *http, int socket, const Tls *tls, Site *site, Queue *queue,
         {MHD_OPTION_LISTEN_SOCKET, socket, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_POOL_BYTES, NULL},
-        {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, site->idle_seconds, NULL},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, http},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, NULL},
         {MHD_OPTION_END, 0, NULL},
@@ -224,7 +222,7 @@ static void watch_suspended(const Http *http, Watch *watch) {
         const Connection *connection = &http->connections[i];
         if (!connection->is_suspended) continue;
 
-        if (connection->state == CONNECTION_SENDING) watch_at_most(watch, QUIET_MILLISECONDS);
+        if (connection_is_waiting_stream(connection)) watch_at_most(watch, QUIET_MILLISECONDS);
         if (connection->has_unread_input)
             watch_at_most(watch, TICK_MILLISECONDS);
         else
@@ -270,7 +268,7 @@ void http_turn(Http *http) {
     Shortage shortage = find_shortage(http);
     bool has_changed = tend_connections(http, shortage);
 
-    Watch watch = {.milliseconds = IDLE_SECONDS * 1000ULL};
+    Watch watch = {.milliseconds = http->site->idle_seconds * 1000ULL};
     MHD_get_fdset(http->daemon, &watch.readable, &watch.writable, &watch.failed, &watch.highest);
     MHD_get_timeout(http->daemon, &watch.milliseconds);
     watch_readable(&watch, http->waker->read_end);

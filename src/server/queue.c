@@ -107,6 +107,7 @@ static bool size_share(const Queue *queue, Job *job, const IntakeResult *result)
     Arena measure = {0};
     reply_layout(&measure, job->api, &result->draft);
     job->offer = result->offer;
+    job->streams = result->draft.streams;
     job->share_bytes = measure.used;
 
     size_t room = queue->shares[job->offer].size;

@@ -37,7 +37,8 @@ typedef struct Job {
     size_t body_length;
     Block body;
 
-    uint32_t offer; /* These two are known once it has been read. */
+    uint32_t offer; /* These three are known once it has been read. */
+    bool streams;
     size_t share_bytes;
     Block share;
     Reply *reply; /* In the share, while running. */

@@ -43,6 +43,7 @@ Reply *reply_layout(Arena *arena, const Api *api, const Draft *draft) {
         .requests = requests,
         .request_count = draft->spec_count,
         .streams = draft->streams,
+        .has_news = true,
         .api = api,
         .answer = answer,
         .json.out = &reply->buffer,
@@ -89,10 +90,6 @@ bool reply_was_cancelled(const Reply *reply) {
     for (uint32_t i = 0; i < reply->request_count; i++)
         if (request_progress(reply->requests[i]).finish == FINISH_CANCELLED) return true;
     return false;
-}
-
-bool reply_streams(const Reply *reply) {
-    return reply->streams;
 }
 
 bool reply_take_news(Reply *reply) {

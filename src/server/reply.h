@@ -20,8 +20,6 @@ bool reply_is_released(const Reply *reply);
 /* Whether the engine gave up on one of the requests. */
 bool reply_was_cancelled(const Reply *reply);
 
-bool reply_streams(const Reply *reply);
-
 /* Whether there may be more to read than at the last call. */
 bool reply_take_news(Reply *reply);
 

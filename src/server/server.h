@@ -16,6 +16,7 @@ typedef struct ServerOptions {
     const char *allowed_origins;
     const char *certificate_path;
     const char *key_path;
+    uint32_t idle_seconds; /* After which a silent client is closed. */
     bool models_have_keys; /* All of them, so that none is open without `api_key`. */
 } ServerOptions;
 

@@ -15,6 +15,7 @@ void site_open(Site *site, const ServerOptions *options) {
     *site = (Site){
         .api_key = options->api_key,
         .origins = {.allowed = options->allowed_origins, .own_name = options->host},
+        .idle_seconds = options->idle_seconds,
         .started_at = time(NULL),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .load.label = "starting",

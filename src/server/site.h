@@ -20,6 +20,7 @@ typedef struct LoadState {
 typedef struct Site {
     const char *api_key; /* NULL for none. */
     Origins origins;
+    uint32_t idle_seconds;
     int64_t started_at; /* In seconds since 1970. */
     Catalog catalog;    /* The loader's until the site is ready, and then fixed. */
 

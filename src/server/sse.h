@@ -27,8 +27,10 @@ static inline void sse_end_event(JsonWriter *json) {
 }
 
 /* Clients pass over it, and proxies see a connection that is alive. */
+#define SSE_COMMENT ": keep-alive\n\n"
+
 static inline void sse_write_comment(JsonWriter *json) {
-    buffer_add_string(json->out, ": keep-alive\n\n");
+    buffer_add_string(json->out, SSE_COMMENT);
 }
 
 #endif

@@ -6,11 +6,13 @@ import signal
 
 import pytest
 import speaker
-from api_support import CHAT, error_of, parse_events, receive, send
-from harness import Server
+from api_support import CHAT, connect, error_of, parse_events, receive, request_bytes, send
+from harness import Server, at_level
 from speaker import named_events, write_speaker
+from test_http_load import wait_until_submitted
 
 MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
+COMMENT = b": keep-alive\n\n"
 ONE_AT_A_TIME = ["--max-model-len", 65536, "--max-num-seqs", 1, "--threads", 1]
 
 
@@ -35,7 +37,9 @@ def engine_held(server):
 def read_until(response, mark, times=1):
     content = b""
     while content.count(mark) < times:
-        content += response.readline()
+        line = response.readline()
+        assert line, content
+        content += line
     return content
 
 
@@ -51,12 +55,56 @@ def test_a_stream_that_waits_is_kept_alive_in_its_own_way(folder):
             ]
         chat, messages, responses = (a + b.read() for a, b in zip(starts, streams, strict=True))
 
-    assert parse_events(chat.replace(b": keep-alive\n\n", b""))[-1] == "[DONE]"
+    assert parse_events(chat.replace(COMMENT, b""))[-1] == "[DONE]"
     assert named_events(messages)[-1]["type"] == "message_stop"
 
     events = named_events(responses)
     assert [event["sequence_number"] for event in events] == [*range(len(events))]
     assert events[-1]["response"]["output"][0]["content"][0]["text"] == "It is 21°C."
+
+
+@pytest.mark.slow
+def test_a_stream_that_waits_for_its_memory_is_kept_alive(folder):
+    large = {"logprobs": True, "top_logprobs": 20, "max_tokens": 60000}
+    endless = [{"role": "user", "content": speaker.ENDLESS}]
+
+    with Server(folder, *ONE_AT_A_TIME) as server:
+        # Not a stream, which would be dropped for going unread.
+        with send(server, CHAT, messages=endless, **large):
+            wait_until_submitted(server)
+            second = open_stream(server, CHAT, speaker.PLAIN, **large)
+            behind = open_stream(server, MESSAGES, speaker.PLAIN)
+
+            # With its memory, it would have begun with message_start.
+            assert behind.read(len(COMMENT)) == COMMENT
+        chat, messages = (stream.read().replace(COMMENT, b"") for stream in [second, behind])
+
+    assert parse_events(chat)[-1] == "[DONE]"
+    assert named_events(messages)[-1]["type"] == "message_stop"
+
+
+@pytest.mark.slow
+def test_a_long_prefill_is_kept_alive_and_is_not_idleness(real_model):
+    flags = ["--max-model-len", 8192, "--max-num-batched-tokens", 16, "--idle-timeout", 2]
+
+    # These kernels take minutes over the prompt.
+    with (
+        Server(real_model, *flags, "--threads", 1, **at_level("reference")) as server,
+        contextlib.closing(open_stream(server, CHAT, "word " * 8000)) as stream,
+    ):
+        assert stream.read(2 * len(COMMENT)) == 2 * COMMENT
+
+
+def test_a_silent_client_is_closed(folder):
+    with (
+        Server(folder, "--max-model-len", 256, "--idle-timeout", 1) as server,
+        connect(server) as silent,
+        connect(server) as stalled,
+    ):
+        stalled.sendall(request_bytes(CHAT, messages=[])[:-1])
+        for connection in [silent, stalled]:
+            connection.settimeout(30)
+            assert connection.recv(1) == b""
 
 
 def test_sigterm_lets_requests_finish_and_turns_new_ones_away(folder):

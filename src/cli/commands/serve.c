@@ -83,6 +83,7 @@ static bool load_and_serve(Planned *planned, const Options *options, double star
         .allowed_origins = options->allowed_origins,
         .certificate_path = options->ssl_certfile,
         .key_path = options->ssl_keyfile,
+        .idle_seconds = options->idle_timeout,
         .models_have_keys = models_have_keys(options),
     };
     Server *server = server_start(&listening, err);
