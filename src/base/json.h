@@ -26,6 +26,11 @@ json_t *json_member(const json_t *object, const char *key);
 /* Empty for anything but a string. */
 Text json_text(const json_t *string);
 
+/* Likewise, for a member that may be absent. */
+static inline Text json_member_text(const json_t *object, const char *key) {
+    return json_text(json_member(object, key));
+}
+
 /* "a string", "an array" and so on, for messages. */
 const char *json_kind(const json_t *value);
 

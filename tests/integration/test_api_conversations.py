@@ -7,7 +7,7 @@ import openai
 import pytest
 import speaker
 from api_clients import CLIENTS, Said
-from api_support import CHAT, EOS, stream
+from api_support import CHAT, EOS, HELLO, stream
 from harness import Server, shared
 from speaker import CITIES, WEATHER_SCHEMA, write_speaker
 
@@ -123,6 +123,34 @@ def test_a_call_can_be_forced(babbler, connect):
         client.say("hi", tool_choice=client.named("other"))
     with pytest.raises(REFUSED, match="tool_choice"):
         connect(babbler, tools=[]).say("hi", tool_choice=client.REQUIRED)
+
+
+def test_a_strict_tool_is_enforced_when_the_model_chooses_to_call(server, connect):
+    client = connect(server)
+    (tool,) = client.settings["tools"]
+    tool.get("function", tool)["strict"] = True
+    assert client.say(speaker.PLAIN) == ANSWER
+
+    # Left alone, its second call is for a city that the schema lacks.
+    said = client.say(speaker.CALLS, extra_body={"seed": 1, "logit_bias": {EOS: 20}})
+    assert (said.text, said.calls[0]) == ("Looking.", ("weather", CITIES[0]))
+    assert len(said.calls) > 1
+    assert all(arguments in [{"city": "Zürich"}, {"city": "Oslo"}] for _, arguments in said.calls)
+
+
+@pytest.mark.parametrize("name", ["the weather", 'a"b', "", "a" * 257], ids=range(4))
+def test_a_tool_whose_calls_could_not_be_read_is_refused(server, connect, name):
+    with pytest.raises(REFUSED, match="a tool cannot be named"):
+        connect(server, tools=[name]).say("hi")
+
+
+def test_a_continued_message_keeps_the_line_break_that_comes_next(tmp_path):
+    folder = write_speaker(tmp_path, {":": ["\n1.", " Mars"]})
+    messages = [*HELLO, {"role": "assistant", "content": "Planets:"}]
+
+    with Server(folder, "--max-model-len", 256, "--threads", 1) as server:
+        answer = server.post("/v1/messages", messages=messages, max_tokens=9)
+    assert answer["content"][0]["text"] == "\n1. Mars"
 
 
 def test_json_object_and_completions(babbler):

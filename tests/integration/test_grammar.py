@@ -257,3 +257,37 @@ def test_special_tokens_spell_markers(masks):
         False,
         False,
     ]
+
+
+DEEPSEEK = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>get<｜tool▁sep｜>%s<｜tool▁call▁end｜>"  # noqa: RUF001
+
+# What tells a template's format, and a call in it.
+CALLS = {
+    "<think>": hermes("get", "%s"),
+    "<function= <parameter=": "<tool_call>\n<function=get>\n%s\n</function>\n</tool_call>",
+    "<|start_header_id|>": '<|python_tag|>{"name": "get", "parameters": %s}',
+    "[TOOL_CALLS]": '[TOOL_CALLS][{"name": "get", "arguments": %s}]',
+    "[TOOL_CALLS] [ARGS]": "[TOOL_CALLS]get[ARGS]%s",
+    "<arg_key>": "<tool_call>get\n%s</tool_call>",
+    DEEPSEEK: DEEPSEEK + "<｜tool▁calls▁end｜>",  # noqa: RUF001
+    "<|channel|>": "<|channel|>commentary to=functions.get <|constrain|>json<|message|>%s",
+}
+
+
+@pytest.mark.parametrize(("source", "call"), CALLS.items(), ids=range(len(CALLS)))
+def test_free_text_is_held_to_a_strict_tool_once_it_calls(masks, source, call):
+    tools = [TOOLS[0] | {"strict": True}, {"name": "got", "parameters": record(a=INTEGER)}]
+    grammar = {"tools": tools, "free": True, "template": source, "audit": True}
+
+    right, wrong = call % '{"a": 1}', call % '{"a": "1"}'
+    assert all(masks.accepts(["", "Hi {", right, "Hm " + right], **grammar))
+    assert all(masks.accepts([wrong.replace("get", "got")], **grammar))
+    assert not any(masks.accepts([wrong, "Hm " + wrong, right.replace("get", "gut")], **grammar))
+
+
+def test_reasoning_may_mention_a_call_before_a_strict_one(masks):
+    tools = [TOOLS[0] | {"strict": True}]
+    grammar = {"tools": tools, "free": True, "template": "<think>", "audit": True}
+    endings = ["Hi", hermes("get", '{"a": 1}'), hermes("get", "{}")]
+    texts = ["<think>a <tool_call>?</think>" + ending for ending in endings]
+    assert masks.accepts(texts, **grammar) == [True, True, False]

@@ -9,7 +9,7 @@ static Text without_billing_line(Text text) {
 }
 
 static Text type_of(const json_t *object) {
-    return json_text(json_member(object, "type"));
+    return json_member_text(object, "type");
 }
 
 /* Of a block that stands for text. */
@@ -69,7 +69,7 @@ static bool add_block(Chat *chat, const char *role, const json_t *block, Error *
     if (text_is(type, "redacted_thinking")) return true;
 
     if (text_is(type, "thinking")) {
-        chat_add_reasoning(chat, json_text(json_member(block, "thinking")));
+        chat_add_reasoning(chat, json_member_text(block, "thinking"));
         return true;
     }
 
@@ -94,7 +94,7 @@ static bool add_content(Chat *chat, const char *role, const json_t *content, Err
 }
 
 static bool add_message(Chat *chat, const json_t *message, Error *err) {
-    Text role = json_text(json_member(message, "role"));
+    Text role = json_member_text(message, "role");
     if (!text_is(role, "user") && !text_is(role, "assistant") && !text_is(role, "system"))
         return fail(err, "'role' must be user, assistant or system, not '%.40s'", role.data);
 
@@ -119,7 +119,7 @@ static bool read_messages(const json_t *body, Chat *chat, Error *err) {
 static void read_prefill(Chat *chat) {
     size_t at = json_array_size(chat->messages) - 1;
     const json_t *last = json_array_get(chat->messages, at);
-    if (!text_is(json_text(json_member(last, "role")), "assistant")) return;
+    if (!text_is(json_member_text(last, "role"), "assistant")) return;
     if (json_member(last, "tool_calls")) return;
 
     chat->continues_last = json_array_size(json_member(last, "content")) > 0;
@@ -137,7 +137,7 @@ static bool add_tool(Chat *chat, const json_t *tool, Error *err) {
         !chat_read_object(tool, "input_schema", &schema, err))
         return false;
 
-    chat_add_tool(chat, name, json_text(json_member(tool, "description")), schema,
+    chat_add_tool(chat, name, json_member_text(tool, "description"), schema,
                   json_is_true(json_member(tool, "strict")));
     return true;
 }

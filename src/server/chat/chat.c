@@ -11,7 +11,7 @@ json_t *chat_joined(Text first, const char *separator, Text second) {
 
 static json_t *message_of(Chat *chat, const char *role) {
     json_t *last = json_array_get(chat->messages, json_array_size(chat->messages) - 1);
-    if (text_is(json_text(json_member(last, "role")), role)) return last;
+    if (text_is(json_member_text(last, "role"), role)) return last;
 
     json_t *message = json_pack("{s:s, s:[]}", "role", role, "content");
     json_array_append_new(chat->messages, message);
@@ -27,7 +27,7 @@ void chat_add_reasoning(Chat *chat, Text text) {
     if (text.length == 0) return;
 
     json_t *message = message_of(chat, "assistant");
-    Text earlier = json_text(json_member(message, "reasoning_content"));
+    Text earlier = json_member_text(message, "reasoning_content");
     json_object_set_new(message, "reasoning_content", chat_joined(earlier, "\n", text));
 }
 
@@ -79,7 +79,7 @@ bool chat_require_tool(Chat *chat, const json_t *choice, Error *err) {
 }
 
 bool json_format_read(const json_t *format, const char *name, JsonFormat *json, Error *err) {
-    Text type = json_text(json_member(format, "type"));
+    Text type = json_member_text(format, "type");
     if (!format || text_is(type, "text")) return true;
 
     json->is_wanted = true;

@@ -1,5 +1,7 @@
 #include "server/chat/messages.h"
 
+#include "text/reply/parser.h"
+
 /* Templates test whether a key is there, and clients send back the nulls that they were given. */
 static void drop_nulls(json_t *object) {
     void *next;
@@ -12,7 +14,7 @@ static void drop_nulls(json_t *object) {
 
 static bool prepare_role(json_t *message, Error *err) {
     static const char *const roles[] = {"system", "user", "assistant", "tool"};
-    Text role = json_text(json_member(message, "role"));
+    Text role = json_member_text(message, "role");
 
     /* Most templates drop a developer's message without a word. */
     if (text_is(role, "developer")) {
@@ -27,7 +29,7 @@ static bool prepare_role(json_t *message, Error *err) {
 }
 
 static bool read_part(const json_t *part, Text *text, Error *err) {
-    Text type = json_is_string(part) ? text_of("text") : json_text(json_member(part, "type"));
+    Text type = json_is_string(part) ? text_of("text") : json_member_text(part, "type");
     if (!text_is(type, "text") && !text_is(type, "refusal")) return chat_refuse_content(type, err);
 
     const json_t *string = json_is_string(part) ? part : json_member(part, type.data);
@@ -87,6 +89,19 @@ static bool check_functions(const json_t *list, const char *name, Error *err) {
         const json_t *function = json_member(json_array_get(list, i), "function");
         if (!json_is_string(json_member(function, "name")))
             return fail(err, "item %zu of '%s' needs a 'function' with a 'name'", i, name);
+    }
+    return true;
+}
+
+static bool check_tools(const json_t *tools, Error *err) {
+    if (!check_functions(tools, "tools", err)) return false;
+
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        Text name = json_member_text(json_member(json_array_get(tools, i), "function"), "name");
+        if (!reply_can_name_tool(name))
+            return fail(err,
+                        "a tool cannot be named '%.100s'; use 1 to %d letters, digits, '_' and '-'",
+                        name.data, REPLY_NAME_BYTES_MAX);
     }
     return true;
 }
@@ -171,5 +186,5 @@ bool messages_prepare(const Call *call, Chat *chat, Error *err) {
     for (size_t i = 0; i < count; i++)
         if (!prepare_message(call, json_array_get(chat->messages, i), err))
             return fail_in(err, "in messages[%zu]", i);
-    return !chat->tools || check_functions(chat->tools, "tools", err);
+    return !chat->tools || check_tools(chat->tools, err);
 }

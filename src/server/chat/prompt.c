@@ -59,7 +59,7 @@ static bool settle_tools(Chat *chat, Error *err) {
 
 static void mark_last_message(const Chat *chat) {
     json_t *last = json_array_get(chat->messages, json_array_size(chat->messages) - 1);
-    Text content = json_text(json_member(last, "content"));
+    Text content = json_member_text(last, "content");
     json_object_set_new(last, "content", chat_joined(content, "", text_of(CUT_MARK)));
 }
 
@@ -134,7 +134,7 @@ bool chat_prompt_read(const Call *call, ChatTranslator translate, ChatPrompt *pr
 
     prompt->start = reply_start_after(prompt->format, rendering.text);
     if (prompt->chat.continues_last && prompt->start == REPLY_MAY_REASON)
-        prompt->start = REPLY_PAST_REASONING;
+        prompt->start = REPLY_IN_TEXT;
 
     return tokenizer_encode(tokenizer, rendering.text, adds_special, call->workspace,
                             &prompt->tokens, err);

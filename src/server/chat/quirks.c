@@ -2,12 +2,8 @@
 
 #include "base/hash.h"
 
-static Text field(const json_t *object, const char *key) {
-    return json_text(json_member(object, key));
-}
-
 static bool has_role(const json_t *message, const char *role) {
-    return text_is(field(message, "role"), role);
+    return text_is(json_member_text(message, "role"), role);
 }
 
 static bool has_late_system(const json_t *messages) {
@@ -35,7 +31,8 @@ static bool keeps_late_system(const Call *call) {
 }
 
 static void append_content(json_t *message, const json_t *addition) {
-    json_t *joined = chat_joined(field(message, "content"), "\n\n", field(addition, "content"));
+    json_t *joined = chat_joined(json_member_text(message, "content"), "\n\n",
+                                 json_member_text(addition, "content"));
     json_object_set_new(message, "content", joined);
 }
 
@@ -74,7 +71,8 @@ static size_t results_in_order(const json_t *messages, size_t at) {
 static json_t *call_answered_by(const json_t *calls, const json_t *result, size_t position) {
     for (size_t i = 0; i < json_array_size(calls); i++) {
         json_t *call = json_array_get(calls, (position + i) % json_array_size(calls));
-        if (text_equals(field(call, "id"), field(result, "tool_call_id"))) return call;
+        if (text_equals(json_member_text(call, "id"), json_member_text(result, "tool_call_id")))
+            return call;
     }
     return json_array_get(calls, position);
 }
@@ -106,7 +104,7 @@ static json_t *separate_calls(const json_t *messages) {
 static void shorten_id(json_t *object, const char *key) {
     static const char alphabet[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
     char shortened[10] = {0};
-    Text id = field(object, key);
+    Text id = json_member_text(object, key);
     if (id.length == strlen("123456789") && strspn(id.data, alphabet) == id.length) return;
 
     uint64_t hash = hash_bytes(0, id.data, id.length);
@@ -132,7 +130,8 @@ static void mend_for_harmony(const Chat *chat) {
         json_t *message = json_array_get(chat->messages, i);
         if (!json_member(message, "tool_calls")) continue;
 
-        json_t *both = chat_joined(field(message, "thinking"), "\n\n", field(message, "content"));
+        json_t *both = chat_joined(json_member_text(message, "thinking"), "\n\n",
+                                   json_member_text(message, "content"));
         json_object_set_new(message, "thinking", both);
         json_object_set_new(message, "content", json_string(""));
     }

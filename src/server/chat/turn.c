@@ -9,7 +9,7 @@ static bool list_callable(const Call *call, const Chat *chat, GrammarSpec *gramm
 
     for (size_t i = 0; i < json_array_size(chat->tools); i++) {
         const json_t *function = json_member(json_array_get(chat->tools, i), "function");
-        Text name = json_text(json_member(function, "name"));
+        Text name = json_member_text(function, "name");
         if (chat->tool_name && !text_is(name, chat->tool_name)) continue;
 
         tools[grammar->tool_count++] = (GrammarTool){
@@ -36,17 +36,27 @@ bool turn_constrain_bare(const Call *call, JsonFormat json, RequestSpec *spec, E
     return call_tokenizer(call, "'response_format'", err) && compile(call, &grammar, spec, err);
 }
 
+static bool has_strict_tool(const Chat *chat) {
+    for (size_t i = 0; i < json_array_size(chat->tools); i++) {
+        const json_t *function = json_member(json_array_get(chat->tools, i), "function");
+        if (json_is_true(json_member(function, "strict"))) return true;
+    }
+    return false;
+}
+
 static bool constrain(const Call *call, const ChatPrompt *prompt, RequestSpec *spec, Error *err) {
     const Chat *chat = &prompt->chat;
     bool must_call = chat->tool_choice == TOOLS_REQUIRED;
-    if (!must_call && !chat->json.is_wanted) return true;
+    bool is_free = !must_call && !chat->json.is_wanted;
+    if (is_free && !has_strict_tool(chat)) return true;
 
-    if (chat->continues_last)
+    if (chat->continues_last && !is_free)
         return fail(err, "an assistant's message cannot be continued under a JSON format or a "
                          "forced 'tool_choice'; end with a user's message");
 
     GrammarSpec grammar = {
-        .answers = !must_call,
+        .answers = !must_call && !is_free,
+        .is_free_until_call = is_free,
         .schema = must_call ? NULL : chat->json.schema,
         .parallel_calls = !chat->allows_one_call && !chat->tool_name,
         .syntax = reply_syntax(prompt->format),

@@ -5,12 +5,8 @@
 /* In {"input": "..."} the value lies after the third quote. */
 #define QUOTES_BEFORE_INPUT 3
 
-static Text field(const json_t *object, const char *key) {
-    return json_text(json_member(object, key));
-}
-
 static bool has_type(const json_t *tool, const char *type) {
-    return text_is(field(tool, "type"), type);
+    return text_is(json_member_text(tool, "type"), type);
 }
 
 json_t *tool_function_name(Text space, Text name) {
@@ -18,7 +14,7 @@ json_t *tool_function_name(Text space, Text name) {
 }
 
 static json_t *custom_parameters(const json_t *tool) {
-    Text grammar = field(json_member(tool, "format"), "definition");
+    Text grammar = json_member_text(json_member(tool, "format"), "definition");
     Text lead = text_of(grammar.length > 0 ? "Text in this grammar:" : "Free text.");
 
     return json_pack("{s:s, s:{s:{s:s, s:o}}, s:[s]}", "type", "object", "properties", "input",
@@ -39,7 +35,8 @@ static bool add_tool(Chat *chat, Text space, const json_t *tool, Error *err) {
         !chat_read_object(tool, "parameters", &parameters, err))
         return false;
 
-    chat_add_tool(chat, json_text(tool_function_name(space, name)), field(tool, "description"),
+    chat_add_tool(chat, json_text(tool_function_name(space, name)),
+                  json_member_text(tool, "description"),
                   is_custom ? custom_parameters(tool) : parameters,
                   json_is_true(json_member(tool, "strict")));
     return true;
@@ -52,7 +49,8 @@ static bool add_entry(Chat *chat, const json_t *entry, Error *err) {
     if (!chat_read_array(entry, "tools", &members, err)) return false;
 
     for (size_t i = 0; i < json_array_size(members); i++)
-        if (!add_tool(chat, field(entry, "name"), json_array_get(members, i), err)) return false;
+        if (!add_tool(chat, json_member_text(entry, "name"), json_array_get(members, i), err))
+            return false;
     return true;
 }
 
@@ -60,7 +58,7 @@ static bool read_choice(const json_t *choice, Chat *chat, Error *err) {
     if (has_type(choice, "function") || has_type(choice, "custom"))
         return chat_require_tool(chat, choice, err);
 
-    Text word = json_is_object(choice) ? field(choice, "type") : json_text(choice);
+    Text word = json_is_object(choice) ? json_member_text(choice, "type") : json_text(choice);
     return !choice || chat_choose_tools(chat, word, "required", err);
 }
 
@@ -97,8 +95,8 @@ static uint32_t list_names(const json_t *tools, Arena *arena, ToolName *names) {
             if (!arena) continue;
 
             ToolName name = {.is_custom = has_type(tool, "custom")};
-            name.space = keep_text(arena, is_space ? field(entry, "name") : text_of(""));
-            name.name = keep_text(arena, field(tool, "name"));
+            name.space = keep_text(arena, is_space ? json_member_text(entry, "name") : text_of(""));
+            name.name = keep_text(arena, json_member_text(tool, "name"));
             if (names) names[count] = name;
         }
     }

@@ -2,12 +2,8 @@
 
 #include "server/responses/tools.h"
 
-static Text field(const json_t *object, const char *key) {
-    return json_text(json_member(object, key));
-}
-
 static bool read_part(const json_t *part, Text *text, Error *err) {
-    Text type = field(part, "type");
+    Text type = json_member_text(part, "type");
     if (text_is(type, "refusal")) return chat_read_text(part, "refusal", text, err);
 
     bool is_text =
@@ -36,7 +32,7 @@ static json_t *read_texts(const json_t *item, const char *key, Error *err) {
 }
 
 static bool add_message(Chat *chat, const json_t *item, Error *err) {
-    Text role = field(item, "role");
+    Text role = json_member_text(item, "role");
     if (text_is(role, "developer")) role = text_of("system");
     if (!text_is(role, "user") && !text_is(role, "assistant") && !text_is(role, "system"))
         return fail(err, "'role' must be user, assistant, system or developer, not '%.40s'",
@@ -55,7 +51,7 @@ static bool add_reasoning(Chat *chat, const json_t *item, Error *err) {
     if (json_array_size(parts) == 0) parts = json_member(item, "summary");
 
     for (size_t i = 0; i < json_array_size(parts); i++)
-        chat_add_reasoning(chat, field(json_array_get(parts, i), "text"));
+        chat_add_reasoning(chat, json_member_text(json_array_get(parts, i), "text"));
     return true;
 }
 
@@ -65,7 +61,8 @@ static bool add_call_with(Chat *chat, const json_t *item, json_t *arguments, Err
     if (!chat_read_text(item, "call_id", &id, err) || !chat_read_text(item, "name", &name, err))
         return false;
 
-    chat_add_call(chat, id, json_text(tool_function_name(field(item, "namespace"), name)),
+    chat_add_call(chat, id,
+                  json_text(tool_function_name(json_member_text(item, "namespace"), name)),
                   arguments);
     return true;
 }
@@ -75,7 +72,7 @@ static bool add_call(Chat *chat, const json_t *item, Error *err) {
 }
 
 static bool add_custom_call(Chat *chat, const json_t *item, Error *err) {
-    json_t *arguments = json_pack("{s:o}", "input", chat_string(field(item, "input")));
+    json_t *arguments = json_pack("{s:o}", "input", chat_string(json_member_text(item, "input")));
     return add_call_with(chat, item, arguments, err);
 }
 
@@ -113,7 +110,7 @@ static const struct {
 };
 
 static bool add_item(Chat *chat, const json_t *item, Error *err) {
-    Text type = field(item, "type");
+    Text type = json_member_text(item, "type");
 
     for (size_t i = 0; i < COUNT(item_types); i++)
         if (text_is(type, item_types[i].type)) return item_types[i].add(chat, item, err);
@@ -125,7 +122,7 @@ static bool read_input(const json_t *body, Chat *chat, Error *err) {
     const char *checked = NULL;
     if (!json_read_string(body, "instructions", &checked, err)) return false;
 
-    Text instructions = field(body, "instructions");
+    Text instructions = json_member_text(body, "instructions");
     if (instructions.length > 0) chat_add_text(chat, "system", instructions);
 
     const json_t *input = json_member(body, "input");

@@ -30,6 +30,11 @@ static uint32_t marker_before(Builder *builder, const char *marker, uint32_t the
     return builder_add(builder, node);
 }
 
+static uint32_t text_until(Builder *builder, const char *marker, uint32_t then, bool may_end) {
+    UntilRule rule = {builder_text(builder, text_of(marker)), then, may_end};
+    return builder_add(builder, (Node){.kind = KIND_UNTIL, .until = rule});
+}
+
 static uint32_t no_arguments(Builder *builder) {
     return builder_add(builder, (Node){.kind = KIND_OBJECT});
 }
@@ -61,7 +66,8 @@ static uint32_t named_arguments(Builder *builder, const GrammarSpec *spec) {
     Literal *names = builder_list(builder, spec->tool_count, sizeof *names, &node.literals);
 
     for (uint32_t i = 0; names && i < spec->tool_count; i++) {
-        uint32_t object = arguments(builder, &spec->tools[i]);
+        bool is_free = spec->is_free_until_call && !spec->tools[i].strict;
+        uint32_t object = is_free ? NO_NODE : arguments(builder, &spec->tools[i]);
         uint32_t then = marker_before(builder, spec->syntax.call_middle,
                                       object == NO_NODE ? any_object : object);
         names[i] = (Literal){builder_text(builder, spec->tools[i].name), then};
@@ -71,20 +77,32 @@ static uint32_t named_arguments(Builder *builder, const GrammarSpec *spec) {
     return builder_add(builder, node);
 }
 
+/* What is left of the first call's opening once the model has written the sign by itself. */
+static uint32_t opening_after_sign(Builder *builder, const ReplySyntax *syntax, uint32_t named) {
+    const char *in_call = strstr(syntax->call_open, syntax->call_sign);
+    if (in_call) return marker_before(builder, in_call + strlen(syntax->call_sign), named);
+
+    const char *in_list = strstr(syntax->calls_open, syntax->call_sign);
+    return marker_before(builder, in_list ? in_list + strlen(syntax->call_sign) : "",
+                         marker_before(builder, syntax->call_open, named));
+}
+
 static uint32_t calls(Builder *builder, const GrammarSpec *spec) {
     const ReplySyntax *syntax = &spec->syntax;
     uint32_t after_call = builder_add(builder, (Node){0});
 
-    uint32_t named = named_arguments(builder, spec);
     uint32_t closing = marker_before(builder, syntax->call_close, after_call);
-    uint32_t call = marker_before(builder, syntax->call_open, pair(builder, named, closing));
+    uint32_t named = pair(builder, named_arguments(builder, spec), closing);
+    uint32_t call = marker_before(builder, syntax->call_open, named);
 
     uint32_t options[2] = {marker_before(builder, syntax->calls_close, NODE_END), NODE_NEVER};
     if (spec->parallel_calls && syntax->has_parallel_calls)
         options[1] = marker_before(builder, syntax->call_separator, call);
 
     builder_set(builder, after_call, builder_any_of(builder, options, COUNT(options)));
-    return marker_before(builder, syntax->calls_open, call);
+    if (!spec->is_free_until_call) return marker_before(builder, syntax->calls_open, call);
+
+    return text_until(builder, syntax->call_sign, opening_after_sign(builder, syntax, named), true);
 }
 
 static uint32_t answer(Builder *builder, const GrammarSpec *spec) {
@@ -94,12 +112,11 @@ static uint32_t answer(Builder *builder, const GrammarSpec *spec) {
 }
 
 static uint32_t reasoning_before(Builder *builder, const GrammarSpec *spec, uint32_t body) {
-    Text close = literal_of(spec->syntax.reasoning_close);
-    if (close.length == 0 || spec->start == REPLY_PAST_REASONING)
+    const char *close = spec->syntax.reasoning_close;
+    if (literal_of(close).length == 0 || spec->start >= REPLY_PAST_REASONING)
         return blanks_before(builder, body);
 
-    Node until = {.kind = KIND_UNTIL, .text = builder_text(builder, close)};
-    uint32_t reasoned = pair(builder, builder_add(builder, until), blanks_before(builder, body));
+    uint32_t reasoned = text_until(builder, close, blanks_before(builder, body), false);
     if (spec->start == REPLY_IN_REASONING) return reasoned;
 
     uint32_t opened = marker_before(builder, spec->syntax.reasoning_open, reasoned);

@@ -22,6 +22,9 @@ typedef struct GrammarSpec {
     uint32_t tool_count;
     bool parallel_calls; /* Where the syntax has them. */
 
+    /* In place of an answer: any text, which is held to the tools only if it begins a call. */
+    bool is_free_until_call;
+
     ReplySyntax syntax; /* Zeroed for bare JSON. */
     ReplyStart start;
 } GrammarSpec;

@@ -113,8 +113,13 @@ static void feed_literals(Machine *machine, const Node *node, Frame frame, Symbo
     if (narrow(machine->grammar, node->literals, &frame.candidates, symbol)) keep(machine, &frame);
 }
 
-static void feed_until(Machine *machine, Text marker, Frame frame, Symbol symbol) {
-    if (symbol == SYMBOL_END) return;
+static void feed_until(Machine *machine, const UntilRule *rule, Frame frame, Symbol symbol) {
+    Text marker = grammar_text(machine->grammar, rule->marker);
+
+    if (symbol == SYMBOL_END) {
+        if (rule->may_end) keep(machine, &frame);
+        return;
+    }
 
     /* The longest start of the marker that the text now ends in. */
     uint32_t length = frame.count + 1;
@@ -124,10 +129,8 @@ static void feed_until(Machine *machine, Text marker, Frame frame, Symbol symbol
         length--;
 
     frame.count = length;
-    if (length == marker.length)
-        keep_parent(machine, &frame);
-    else
-        keep(machine, &frame);
+    if (length == marker.length) frame = frame_of(rule->then, frame.parent, 0);
+    keep(machine, &frame);
 }
 
 /* Arrays. Their frames count the items that have begun. */
@@ -272,7 +275,7 @@ static void feed(Machine *machine, Frame frame, Symbol symbol) {
 
     switch (node->kind) {
     case KIND_ANY_OF: feed_any_of(machine, node->options, frame, symbol); break;
-    case KIND_UNTIL: feed_until(machine, grammar_text(grammar, node->text), frame, symbol); break;
+    case KIND_UNTIL: feed_until(machine, &node->until, frame, symbol); break;
     case KIND_MARKERS:
     case KIND_LITERALS: feed_literals(machine, node, frame, symbol); break;
     case KIND_OBJECT: feed_object(machine, &node->object, frame, symbol); break;

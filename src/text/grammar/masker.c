@@ -245,9 +245,15 @@ static void add_plain_in_string(Masker *masker, const Matcher *matcher, const Fr
 }
 
 /* Only a token that goes on after the marker can be refused. */
-static void add_plain_until(Masker *masker, State state, Text marker, uint64_t *mask) {
+static void add_plain_until(Masker *masker, const Matcher *matcher, const Frame *frame,
+                            uint64_t *mask) {
     const TokenIndex *index = &masker->index;
     const uint64_t *plain = token_index_plain(index, PLAIN_BYTES_MAX);
+    Text marker = grammar_text(&matcher->grammar, matcher->grammar.nodes[frame->node].until.marker);
+
+    State state = load(masker, matcher);
+    masker->machine.tops[0] = *frame;
+    state.end = 1;
 
     for (uint32_t token = 0; token < index->vocab_size; token++) {
         if (!mask_has(plain, token)) continue;
@@ -259,22 +265,25 @@ static void add_plain_until(Masker *masker, State state, Text marker, uint64_t *
     }
 }
 
+static bool is_free_text(const Grammar *grammar, const Frame *frame) {
+    return grammar->nodes[frame->node].kind == KIND_UNTIL;
+}
+
 static void add_plain(Masker *masker, const Matcher *matcher, uint64_t *mask) {
     const Grammar *grammar = &matcher->grammar;
-    const Node *first = &grammar->nodes[matcher->tops[0].node];
+
+    for (uint32_t i = 0; i < matcher->top_count; i++)
+        if (is_free_text(grammar, &matcher->tops[i]))
+            add_plain_until(masker, matcher, &matcher->tops[i], mask);
+
     State others = load(masker, matcher);
-
-    if (matcher->top_count == 1 && first->kind == KIND_UNTIL) {
-        add_plain_until(masker, others, grammar_text(grammar, first->text), mask);
-        return;
-    }
-
     others.end = 0;
+
     for (uint32_t i = 0; i < matcher->top_count; i++) {
         const StringRule *rule = open_string(grammar, &matcher->tops[i]);
         if (rule)
             add_plain_in_string(masker, matcher, &matcher->tops[i], rule, mask);
-        else
+        else if (!is_free_text(grammar, &matcher->tops[i]))
             masker->machine.tops[others.end++] = matcher->tops[i];
     }
     if (state_is_alive(others)) add_group(masker, GROUP_PLAIN, others, mask);

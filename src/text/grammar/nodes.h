@@ -52,12 +52,19 @@ typedef struct StringRule {
     List excluded;  /* The string_hash of each text that it may not be. */
 } StringRule;
 
+/* Anything, up to and with the marker. */
+typedef struct UntilRule {
+    List marker;
+    uint32_t then;
+    bool may_end; /* Without the marker. */
+} UntilRule;
+
 typedef enum NodeKind {
     KIND_ANY_OF,
     KIND_END,
     KIND_PAIR,
     KIND_BLANKS,
-    KIND_UNTIL,    /* Anything, up to and with `text`. */
+    KIND_UNTIL,
     KIND_MARKERS,  /* Literals that special tokens may spell. */
     KIND_LITERALS, /* One of `literals`. */
     KIND_OBJECT,
@@ -77,7 +84,7 @@ typedef struct Node {
             uint32_t first;
             uint32_t then;
         };
-        List text;
+        UntilRule until;
         List literals;
         List range; /* One NumberRange. */
         ObjectRule object;

@@ -97,6 +97,18 @@ static const ReplySyntax call_syntaxes[] = {
                        .call_separator = "<|end|><|start|>assistant"},
 };
 
+static const char *const call_signs[] = {
+    [CALLS_HERMES] = "<tool_call>",
+    [CALLS_QWEN_XML] = "<tool_call>",
+    [CALLS_LLAMA] = "<|python_tag|>",
+    [CALLS_MISTRAL_LIST] = "[TOOL_CALLS]",
+    [CALLS_MISTRAL] = "[TOOL_CALLS]",
+    [CALLS_GLM] = "<tool_call>",
+    [CALLS_DEEPSEEK_V3] = DEEPSEEK_CALLS_OPEN,
+    [CALLS_DEEPSEEK_V3_1] = DEEPSEEK_CALLS_OPEN,
+    [CALLS_HARMONY] = "to=functions.",
+};
+
 static const ReplySyntax reasoning_syntaxes[] = {
     [REASONING_NONE] = {0},
     [REASONING_THINK_TAGS] = {.reasoning_open = "<think>", .reasoning_close = "</think>"},
@@ -124,6 +136,7 @@ ReplySyntax reply_syntax(ReplyFormat format) {
         .call_close = or_empty(calls->call_close),
         .call_separator = or_empty(calls->call_separator),
         .calls_close = or_empty(calls->calls_close),
+        .call_sign = call_signs[format.calls],
         .has_parallel_calls = format.calls != CALLS_LLAMA && format.calls != CALLS_HARMONY,
     };
 }

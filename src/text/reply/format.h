@@ -35,6 +35,7 @@ typedef enum ReplyStart {
     REPLY_MAY_REASON,
     REPLY_IN_REASONING,
     REPLY_PAST_REASONING,
+    REPLY_IN_TEXT, /* Of a message that it goes on with. */
 } ReplyStart;
 
 ReplyStart reply_start_after(ReplyFormat format, Text prompt);
@@ -59,6 +60,11 @@ typedef struct ReplySyntax {
     const char *call_close;
     const char *call_separator;
     const char *calls_close;
+
+    /* Shows, in a reply that is not forced, that a call has begun. It is a part of `calls_open` or
+     * of `call_open`, or else it stands before them. */
+    const char *call_sign;
+
     bool has_parallel_calls; /* Whether the model was taught more than one call a turn. */
 } ReplySyntax;
 

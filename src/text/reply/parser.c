@@ -50,6 +50,7 @@ struct ReplyParser {
 };
 
 static Place first_place(const ReplySpec *spec) {
+    if (spec->start == REPLY_IN_TEXT) return IN_TEXT;
     if (spec->format.reasoning == REASONING_NONE) return AT_START;
     if (spec->start == REPLY_IN_REASONING) return AT_REASONING;
     return spec->start == REPLY_PAST_REASONING ? AT_TEXT : AT_START;
@@ -72,6 +73,12 @@ ReplyParser *reply_parser_layout(Arena *arena, const ReplySpec *spec) {
 
     reply_parser_reset(&parser);
     return arena_keep(arena, &parser, sizeof parser);
+}
+
+bool reply_can_name_tool(Text name) {
+    Text rest = name;
+    return name.length > 0 && name.length <= REPLY_NAME_BYTES_MAX &&
+           take_word(&rest).length == name.length;
 }
 
 void reply_parser_reset(ReplyParser *parser) {

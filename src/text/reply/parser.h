@@ -47,6 +47,9 @@ typedef enum ReplyStatus {
 /* Copies what it needs of the tools. NULL while the arena is measuring. */
 ReplyParser *reply_parser_layout(Arena *arena, const ReplySpec *spec);
 
+/* Whether a call to a tool of this name would be read as one. */
+bool reply_can_name_tool(Text name);
+
 /* Back to the start, for another reply or another pass over the same one. */
 void reply_parser_reset(ReplyParser *parser);
 

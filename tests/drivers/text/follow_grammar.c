@@ -1,8 +1,8 @@
 /* follow_grammar TOKENIZER VOCAB_SIZE END_TOKEN: answers a line of JSON with a line of JSON.
  *
- * A request has a grammar (schema, answers, tools, parallel, template, start), `feed`, lists of
- * tokens to offer in turn, and `walks`, how many replies to draw at random from the masks. With
- * `audit`, each mask is compared with trying every token. */
+ * A request has a grammar (schema, answers, tools, parallel, free, template, start), `feed`,
+ * lists of tokens to offer in turn, and `walks`, how many replies to draw at random from the masks.
+ * With `audit`, each mask is compared with trying every token. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -33,6 +33,7 @@ static const Grammar *compile(Driver *driver, const json_t *request, Error *err)
         .tools = tools,
         .tool_count = (uint32_t)json_array_size(listed),
         .parallel_calls = json_is_true(json_member(request, "parallel")),
+        .is_free_until_call = json_is_true(json_member(request, "free")),
         .start = (ReplyStart)json_integer_value(json_member(request, "start")),
     };
     CHECK(spec.tool_count <= TOOLS_MAX);
