@@ -44,8 +44,8 @@ class Distance:
 
 
 def log_probabilities(logits: Floats) -> Floats:
-    scores = np.maximum(logits - logits.max(), -LOGIT_RANGE)
-    return scores - np.log(np.exp(scores).sum())
+    scores: Floats = np.maximum(logits - logits.max(), -LOGIT_RANGE)
+    return scores - float(np.log(np.exp(scores).sum()))
 
 
 def divergence(wanted: Floats, got: Floats) -> float:

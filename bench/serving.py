@@ -23,7 +23,6 @@ from collections.abc import Callable, Iterator
 from statistics import median
 from urllib.parse import urlsplit
 
-from compare import last_json
 from peak import MIB, SNUG, call, wait_until_ready
 
 # As in `snug bench`.
@@ -128,7 +127,8 @@ def one_stream_speed(url: str) -> float:
 
 def bench_speed(args: argparse.Namespace, key: str, flags: str) -> float:
     command = [args.snug, "bench", *args.words, "--json", "--repeats", "1", "--prompt-tokens", "0"]
-    return float(last_json([*command, *flags.split()])[key]["tokens_per_second"])
+    output = subprocess.check_output([*command, *flags.split()])
+    return float(json.loads(output)[key]["tokens_per_second"])
 
 
 def spread(values: list[float]) -> str:
