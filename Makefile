@@ -46,7 +46,7 @@ test:
 test-gpu: gpu
 	@scripts/setup test
 	@SNUG_BUILD="$(abspath $(BUILD))" SNUG_TEST_DEVICE="$(DEVICE)" \
-	$(if $(DEVICE),,scripts/lavapipe "$(BUILD)") .venv/bin/pytest -q tests/integration/test_gpu*.py
+	$(if $(DEVICE),,scripts/lavapipe "$(BUILD)") scripts/test-gpu
 
 # Tests build the stand-ins against others' headers, and the plug-in needs ggml's.
 UNBUILT = -not -path '*/stand_ins/*' $(if $(wildcard $(BUILD)/snug-ggml.so),,-not -path '*/ggml/*')

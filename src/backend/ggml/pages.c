@@ -213,11 +213,12 @@ static Node copied_pages(Tile *tile, const Pages *pages, Sight sight) {
     return list.node;
 }
 
-/* Any other type would come out as F32, so the runs are copied as integers and then retyped. */
+/* Rows come out as F32, so the runs are copied as if they were that, and then retyped. Copied as
+ * integers, they come out changed from ggml 0.12's Vulkan. */
 Node pages_gather(Tile *tile, const Pages *pages, size_t first_token, uint32_t run, Node indices) {
     size_t bytes = token_bytes(pages);
     size_t run_count = (size_t)key_page_count(pages) * KV_PAGE_TOKENS / run;
-    Window runs = {GGML_TYPE_I32, first_token * bytes, run * bytes / sizeof(int32_t),
+    Window runs = {GGML_TYPE_F32, first_token * bytes, run * bytes / sizeof(float),
                    .rows = run_count};
 
     Node copy = ggml_get_rows(tile->nodes, node_at(tile, pages->store, runs), indices);

@@ -45,8 +45,8 @@ static MatrixSpec spec_of(const Case *own, uint32_t rows, uint32_t columns) {
 
     if (format < BLOCK_TYPE_COUNT) spec = (MatrixSpec){ENCODING_BLOCKS, .runs = {{format, rows}}};
     if (format == MIXED_BLOCKS) {
-        spec.runs[0] = (BlockRun){BLOCK_Q4_0, rows / 2};
-        spec.runs[1] = (BlockRun){BLOCK_Q8_0, rows / 2};
+        spec.runs[0] = (BlockRun){BLOCK_Q4_K, rows / 2};
+        spec.runs[1] = (BlockRun){BLOCK_Q6_K, rows / 2};
     }
 
     spec.rows = rows;
@@ -100,7 +100,6 @@ static void run_linear(Rig *rig, const Case *own) {
     }
 }
 
-/* `first` is NULL for the first expert. */
 static Linear expert_linear(Rig *rig, MatrixSpec spec, bool has_bias, const Linear *first,
                             uint32_t index) {
     if (!rig->ops->take_stack) return rig_linear(rig, spec, has_bias);
@@ -171,6 +170,8 @@ const Case product_cases[] = {
     {"linear, FP8 by blocks", run_linear, .variant = FP8_BLOCKS},
     {"linear, MXFP4", run_linear, .variant = MXFP4},
     {"linear, NVFP4", run_linear, .variant = NVFP4},
+    {"linear, Q4_0", run_linear, .variant = BLOCK_Q4_0},
+    {"linear, Q4_K and Q6_K", run_linear, .variant = MIXED_BLOCKS},
     {"linear, gated", run_linear, .variant = BF16 | GATED},
     {"linear, added", run_linear, .variant = BF16 | ADDS},
     {"linear, split", run_linear, BF16 | GATED, .budget_bytes = 4 * KIB},
