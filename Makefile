@@ -46,7 +46,8 @@ test:
 test-gpu: gpu
 	@scripts/setup test
 	@SNUG_BUILD="$(abspath $(BUILD))" SNUG_TEST_DEVICE="$(DEVICE)" \
-	$(if $(DEVICE),,scripts/lavapipe "$(BUILD)") scripts/test-gpu
+	$(if $(DEVICE),,scripts/lavapipe "$(BUILD)") \
+	.venv/bin/pytest -q -n 2 --dist worksteal tests/integration/test_gpu*.py
 
 # Tests build the stand-ins against others' headers, and the plug-in needs ggml's.
 UNBUILT = -not -path '*/stand_ins/*' $(if $(wildcard $(BUILD)/snug-ggml.so),,-not -path '*/ggml/*')

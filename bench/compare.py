@@ -46,7 +46,9 @@ def output_of(command: list[str]) -> str:
 
 def snug_speed(args: argparse.Namespace, model: Path, test: Test) -> float:
     flags = f"--json --repeats 1 --threads {args.threads} --depth {args.depth} {test.snug_flags}"
-    result = json.loads(output_of([args.snug, "bench", str(model), *flags.split()]))
+    result = json.loads(
+        output_of([args.snug, "bench", str(model), "--device", args.device, *flags.split()])
+    )
     return float(result[test.key]["tokens_per_second"])
 
 
@@ -128,6 +130,7 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--ik", type=Path, help="the same for ik_llama.cpp")
     parser.add_argument("--snug", default=str(BUILD / "snug"))
+    parser.add_argument("--device", default="cpu", help="where snug runs")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--depth", type=int, default=0, help="tokens of context; skips the batch")
