@@ -20,9 +20,12 @@ static const char *stored_on_a_gpu(Encoding encoding) {
 
 static const char *while_loading(BlockType requantized) {
     switch (requantized) {
-    case BLOCK_Q8_0: return "plain matrices become Q8_0 while loading: 34 bytes for each 32";
+    case BLOCK_Q8_0:
+        return "matrices that are not yet quantized become Q8_0 while loading: 34 bytes for each "
+               "32";
     case BLOCK_Q4_0:
-        return "plain matrices become Q4_0 while loading, and the vocabulary Q8_0: 18 and 34 bytes "
+        return "matrices that are not yet quantized become Q4_0 while loading, and the vocabulary "
+               "Q8_0: 18 and 34 bytes "
                "for each 32";
     default: return NULL;
     }

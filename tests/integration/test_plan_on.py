@@ -82,6 +82,7 @@ def test_the_grammar(model, specs, devices):
         ("plan --on L4:24", "add a unit"),
         ("plan --on L4:", "not a size"),
         ("plan --on L4+", "there is no device ''"),
+        ("plan --on 8xL4:176GiB", "give what is free on each"),
         ("plan --on 0xL4", "1 or more"),
         ("plan --on 2x2x2xL4", "there is no device '2xL4'"),
         ("plan --on 99999999999x99999999999xL4", "over 256 devices"),

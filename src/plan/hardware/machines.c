@@ -31,6 +31,15 @@ static bool read_free(Text text, MachinePart *part, Error *err) {
     return size_parse(part->free_text, &part->bytes, err);
 }
 
+/* Cards of one name differ, and a Mac's limit can be raised, but not by half. */
+static bool check_free(const MachinePart *part, Error *err) {
+    size_t usable = (size_t)part->product->usable_mib * MIB;
+    if (usable == 0 || part->bytes <= usable + usable / 2) return true;
+
+    return usage_error(err, "one %s has about %s; give what is free on each, or write gpu:%s",
+                       part->product->name, size_text(usable).text, part->free_text);
+}
+
 static bool read_device(Text text, MachinePart *part, Error *err) {
     const char *colon = memchr(text.data, ':', text.length);
     Text name = {text.data, colon ? (size_t)(colon - text.data) : text.length};
@@ -42,8 +51,8 @@ static bool read_device(Text text, MachinePart *part, Error *err) {
     if (colon && !read_free(text_trim_blanks(text_after(text, name.length + 1)), part, err))
         return false;
 
-    return part->bytes > 0 ||
-           usage_error(err, "say how much memory it has free, as in %s:16GiB", part->product->name);
+    if (part->bytes > 0) return check_free(part, err);
+    return usage_error(err, "say how much memory it has free, as in %s:16GiB", part->product->name);
 }
 
 /* Only the first part may count machines. */
