@@ -58,6 +58,13 @@ typedef struct LaunchEvidence {
     uint64_t asked_bytes;      /* The allocation that failed. */
     uint64_t weights_bytes;    /* What the engine said that loading took, on one rank. */
 
+    /* What vLLM found left for its pool, in either unit, and the request that had to fit. */
+    bool has_pool_bytes;
+    double pool_bytes; /* Under zero when the budget was already spent. */
+    uint64_t pool_tokens;
+    bool pool_is_empty;
+    uint32_t context;
+
     uint32_t first_layer; /* Half-open: the range that this node was given. */
     uint32_t end_layer;
 } LaunchEvidence;

@@ -278,6 +278,49 @@ def test_a_log_with_no_memory_failure_is_reported_as_such(explainer, model, endi
     assert "no memory failure" in service["reason"]
 
 
+LONG_LOG = "INFO 01-05 10:00:00 [utils.py:233] non-default args: {'model': '%s'}\n"
+TOO_LONG = (
+    "ValueError: To serve at least one request with the models's max seq len (%d), (16.00 GiB KV "
+    "cache is needed, which is larger than the available KV cache memory (0.50 GiB)."
+)
+NO_BLOCKS = "ValueError: No available memory for the cache blocks."
+
+
+@pytest.mark.parametrize(
+    ("ending", "pool"),
+    [
+        (TOO_LONG % 262144, 0.5),
+        (f"INFO Available KV cache memory: -0.25 GiB\n{NO_BLOCKS}", -0.25),
+        (
+            "ValueError: The model's max seq len (262144) is larger than the maximum number of "
+            "tokens that can be stored in KV cache (8192).",
+            8192 * TOKEN_BYTES / GIB,
+        ),
+    ],
+)
+def test_a_fix_holds_for_the_pool_that_the_log_found(explainer, model, ending, pool):
+    ours = ["--on", "gpu:24GiB", "--engine-version", "0.11.0"]
+    service = explainer.service(*ours, input=LONG_LOG % model + ending)
+    assert outcome(service) == ("fails", "kv")
+    assert service["kv_bytes_per_device"]["low"] == pytest.approx(max(pool, 0) * GIB, abs=1)
+
+    fix = service["fix"]
+    gained = (value_of(FRACTION, fix) - 0.9) * 24 if FRACTION in fix else 0
+    assert value_of("--max-model-len", fix) * TOKEN_BYTES <= (pool + gained + 1) * GIB
+
+
+def test_an_empty_pool_that_the_sums_cannot_explain_gets_no_fix(explainer, model):
+    service = explainer.service("--on", "RTX4090", input=LONG_LOG % model + NO_BLOCKS)
+    assert outcome(service) == ("fails", "kv")
+    assert "check that --on and --model are right" in service["reason"]
+    assert service["fix"] is None
+
+
+def test_the_last_line_of_a_log_gives_the_context(explainer, model):
+    service = explainer.service("--on", "RTX4090", "--model", model, input=TOO_LONG % 50000)
+    assert "one request of 50,000 tokens" in service["reason"]
+
+
 def test_a_log_that_fails_after_the_pool_gets_a_smaller_pool(explainer, model):
     ending = (
         'ERROR   File "vllm/v1/worker/gpu_model_runner.py", line 1, in capture_model\n'

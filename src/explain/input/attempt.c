@@ -1,10 +1,13 @@
 #include "explain/input/attempt.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "explain/input/command.h"
 #include "explain/input/flags.h"
 #include "explain/input/logged.h"
+
+#define POOL_BYTES_MAX 1e15
 
 bool attempt_is_ended_by(const Attempt *attempt, const Clue *clue) {
     const LaunchEvidence *evidence = &attempt->evidence;
@@ -21,6 +24,15 @@ bool attempt_is_ended_by(const Attempt *attempt, const Clue *clue) {
     }
 }
 
+/* vLLM gives it in GiB, and `amount` would lose its sign. */
+static void note_pool(LaunchEvidence *evidence, const PhraseValue *value) {
+    double bytes = strtod(value->text, NULL) * (double)GIB;
+    if (fabs(bytes) > POOL_BYTES_MAX) return;
+
+    evidence->pool_bytes = evidence->has_pool_bytes ? fmin(evidence->pool_bytes, bytes) : bytes;
+    evidence->has_pool_bytes = true;
+}
+
 /* Ranks differ. The one with least room and most weights is the one that fails. */
 static void note_value(Attempt *attempt, ClueValue meaning, const PhraseValue *value) {
     LaunchEvidence *evidence = &attempt->evidence;
@@ -34,6 +46,10 @@ static void note_value(Attempt *attempt, ClueValue meaning, const PhraseValue *v
     case VALUE_ALLOCATED: evidence->allocated_bytes = amount; break;
     case VALUE_ASKED: evidence->asked_bytes = amount; break;
     case VALUE_WEIGHTS: evidence->weights_bytes = max_size(evidence->weights_bytes, amount); break;
+    case VALUE_POOL: note_pool(evidence, value); break;
+    case VALUE_POOL_TOKENS: evidence->pool_tokens = amount; break;
+    case VALUE_POOL_IS_EMPTY: evidence->pool_is_empty = true; break;
+    case VALUE_CONTEXT: evidence->context = (uint32_t)min_size(amount, UINT32_MAX); break;
     case VALUE_FIRST_LAYER: evidence->first_layer = (uint32_t)min_size(amount, UINT32_MAX); break;
     case VALUE_END_LAYER: evidence->end_layer = (uint32_t)min_size(amount, UINT32_MAX); break;
     case VALUE_START_FREE:

@@ -26,6 +26,10 @@ typedef enum ClueValue {
     VALUE_ALLOCATED,
     VALUE_ASKED,
     VALUE_WEIGHTS,
+    VALUE_POOL,
+    VALUE_POOL_TOKENS,
+    VALUE_POOL_IS_EMPTY, /* The phrase says so with no number. */
+    VALUE_CONTEXT,
     VALUE_FIRST_LAYER,
     VALUE_END_LAYER,
 } ClueValue;

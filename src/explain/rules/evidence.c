@@ -32,6 +32,8 @@ static void note_what_is_shown(Service *service) {
     if (evidence->allocated_bytes > 0)
         buffer_format(&text, " PyTorch held %s.",
                       bytes_text((double)evidence->allocated_bytes).text);
+    if (evidence->has_pool_bytes && evidence->pool_bytes > 0)
+        buffer_format(&text, " The KV pool got %s.", bytes_text(evidence->pool_bytes).text);
     if (evidence->message && strstr(evidence->message, "NVML_SUCCESS"))
         buffer_add_string(&text, " The NVML assertion is PyTorch failing to report that it ran out "
                                  "of memory.");
@@ -140,12 +142,40 @@ static bool blame_the_budget(Service *service) {
     return true;
 }
 
+/* A fix must hold for the pool that the engine found, where that is under the sums' range. */
+static void believe_the_logged_pool(Service *service) {
+    const LaunchEvidence *evidence = &service->launch->evidence;
+    const Rank *rank = &service->replay.rank;
+    const Sum *sum = &service->replay.sums[HURDLE_POOL];
+    double least = sum->margin.low + sum->needs[ITEM_ONE_REQUEST].high;
+
+    if (!evidence->has_pool_bytes && evidence->pool_tokens == 0) {
+        service->is_contradicted = evidence->pool_is_empty && least > 0;
+        return;
+    }
+
+    double token_bytes = rank->token_bytes + rank->window_token_bytes;
+    double logged = evidence->has_pool_bytes ? evidence->pool_bytes
+                                             : (double)evidence->pool_tokens * token_bytes;
+    if (logged >= least) return;
+
+    service->setup.unexplained_bytes = least - logged;
+    service->replay = replay_run(rank, &service->setup, &service->card);
+    service_note(service, NOTE_LIKELY,
+                 "Something that the sums lack took %s or more from the pool, such as another "
+                 "process. Check that --on and --model are right.",
+                 bytes_text(least - logged).text);
+}
+
 static void explain_failure(Service *service) {
     LaunchStage logged = service->launch->evidence.stage;
     if (logged != LAUNCH_STAGE_NONE) service->stage = logged;
 
     if (service->is_replayed) {
         if (blame_the_loader(service) || blame_the_budget(service)) return;
+        if (logged == LAUNCH_STAGE_KV && service->setup.pool_bytes == 0)
+            believe_the_logged_pool(service);
+
         service->hurdle = logged == LAUNCH_STAGE_NONE ? replay_decider(&service->replay)
                                                       : hurdle_at(&service->replay, logged);
     }

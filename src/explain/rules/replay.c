@@ -137,6 +137,7 @@ const char *item_name(Item item) {
         [ITEM_ACTIVATIONS] = "activations and sampling",
         [ITEM_VISION] = "the vision encoder's activations",
         [ITEM_BUFFERS] = "libraries' buffers",
+        [ITEM_UNEXPLAINED] = "more, going by the log",
         [ITEM_POOL] = "the KV pool",
         [ITEM_REQUEST_TABLE] = "the table of requests' tokens",
         [ITEM_COMMUNICATION] = "buffers between ranks",

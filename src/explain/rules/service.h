@@ -38,6 +38,7 @@ typedef struct Service {
     Setup setup;
     Card card; /* Of no size when it is unknown. */
 
+    bool is_contradicted; /* The log is worse than the sums, and does not say by how much. */
     bool is_replayed;
     Replay replay;
     Hurdle hurdle; /* The sum to show; HURDLE_COUNT where the cause is not memory. */
@@ -62,7 +63,7 @@ static inline bool service_can_replay(const Service *service) {
 
 /* Whether the replay accounts for its trouble, as against a log alone showing some. */
 static inline bool service_is_explained(const Service *service) {
-    return service->is_replayed &&
+    return service->is_replayed && !service->is_contradicted &&
            (service->hurdle == HURDLE_COUNT ||
             sum_verdict(&service->replay.sums[service->hurdle]) != VERDICT_STARTS);
 }

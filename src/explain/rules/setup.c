@@ -157,6 +157,8 @@ bool setup_read(const Launch *launch, uint32_t version, Setup *setup, Error *err
 
     find_unmodelled(launch, setup);
     if (!read_numbers(launch, setup, err)) return false;
+    if (setup->knobs[KNOB_CONTEXT] == 0 && !setup->fits_context)
+        setup->knobs[KNOB_CONTEXT] = min_u32(launch->evidence.context, CONTEXT_MAX);
 
     return setup_ranks(setup) <= RANKS_MAX ||
            fail_as(err, ERROR_USAGE, "the parallel sizes come to %u ranks; give at most %d",

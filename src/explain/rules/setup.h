@@ -33,6 +33,7 @@ typedef struct Setup {
     double pool_bytes;
     double pool_tokens;
     double offloaded_bytes;
+    double unexplained_bytes; /* What a log shows was taken from the pool, beyond the sums. */
 
     /* A flag that the replay leaves out, and whether it may save memory as well as cost it. */
     const char *unmodelled;

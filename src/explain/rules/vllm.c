@@ -78,6 +78,7 @@ static Sum profile(const Start *start, const Replay *replay, const char *name, R
 
 static void size_pool_from_budget(const Start *start, Replay *replay, Range budget) {
     Sum sum = profile(start, replay, "the budget", budget);
+    sum.needs[ITEM_UNEXPLAINED] = range_of(start->setup->unexplained_bytes);
 
     if (start->era->budgets_graphs) sum.needs[ITEM_GRAPHS] = graphs(start, replay);
     if (start->era->counts_others)
