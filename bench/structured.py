@@ -41,8 +41,11 @@ def array(items: Json, least: int, most: int) -> Json:
     return {"type": "array", "items": items, "minItems": least, "maxItems": most}
 
 
+# Every string is bounded, as a small model may go on in an open one until the context is full.
 TASKS = {
-    "a person": record(name=string(), age=number(0, 120, "integer"), married={"type": "boolean"}),
+    "a person": record(
+        name=string(maxLength=60), age=number(0, 120, "integer"), married={"type": "boolean"}
+    ),
     "a review": record(mood={"enum": ["good", "bad"]}, summary=string(maxLength=80)),
     "a list of fruit": array(string(minLength=2, maxLength=20), 2, 5),
     "a place": record(city=string(maxLength=30), lat=number(-90, 90), lon=number(-180, 180)),
@@ -150,7 +153,7 @@ def measure(server: Server, count: int, streams: int) -> bool:
 
     print(f"{valid} of {count} valid; {tokens} tokens in batches of {streams}")
     print(f"free {tokens / free:.1f} and masked {tokens / masked:.1f} tokens a CPU second")
-    print(f"cost {1 - free / masked:.1%}")
+    print(f"cost {1 - free / masked:.1%}; the run took {server.cpu_seconds():.0f} CPU seconds")
     return valid == count
 
 
