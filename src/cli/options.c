@@ -68,6 +68,13 @@ static bool read_foreign_flag(const FoundFlag *found, const char *value, Words *
     return foreign_flag_answer(found->foreign, found->name, value, err);
 }
 
+/* vLLM takes several keys. Read as a model, the second would be printed or sent to the Hub. */
+static bool check_one_key(const Words *words, const Options *options, Error *err) {
+    if (options->model_count == 0 || words->next == words->end || **words->next == '-') return true;
+    return usage_error(err,
+                       "--api-key takes one key; if a model follows it, name the models first");
+}
+
 /* `word` is "--name" or "--name=value", and has been taken from the line. */
 static bool read_flag(const char *word, CommandLine *line, Options *options, Error *err) {
     const char *typed = word + strspn(word, "-");
@@ -82,6 +89,9 @@ static bool read_flag(const char *word, CommandLine *line, Options *options, Err
     if (type == FLAG_SWITCH && value) return usage_error(err, "--%s takes no value", found.name);
     if (!value) value = type == FLAG_SWITCH ? "" : take_value(&line->words);
     if (!settings_add(&line->settings, &found, value, err)) return false;
+
+    bool is_key = found.ours->offset == offsetof(Options, api_key);
+    if (is_key && !check_one_key(&line->words, options, err)) return false;
 
     if (type == FLAG_MODEL) return read_operand(value, line->operand_count++, options, err);
     if (type != FLAG_SWITCH && type != FLAG_CONFIG) options->typed[found.ours - flags] = value;

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "cli/launch_line.h"
+#include "cli/settings.h"
+#include "server/catalog.h"
 
 /* Memory can go to another process between each plan and its reservation. */
 #define LOAD_ATTEMPTS_MAX 4
-
-#define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
 
 static bool check_flags_agree(const Options *options, Error *err) {
     if (options->model_count > 1 && options->served_model_name)
@@ -22,6 +22,12 @@ static bool name_models(Planned *planned, const Options *options, Error *err) {
     for (uint32_t i = 0; i < options->model_count; i++) {
         const char *name = options->own[i].served_model_name;
         planned->names[i] = name ? name : options->models[i];
+
+        if (options->command->id == COMMAND_SERVE &&
+            strlen(planned->names[i]) > MODEL_NAME_BYTES_MAX)
+            return usage_error(
+                err, "a model's name is over %d bytes; pass a shorter --served-model-name",
+                MODEL_NAME_BYTES_MAX);
 
         for (uint32_t other = 0; other < i; other++)
             if (strcmp(planned->names[i], planned->names[other]) == 0)

@@ -12,9 +12,6 @@
 /* A piece has room for one token as escaped text and as a list of bytes, and a little more. */
 #define PIECE_BYTES_MAX (11 * (size_t)TOKEN_BYTES_MAX)
 
-/* So that a piece can hold it, and a page every model's. */
-#define MODEL_NAME_BYTES_MAX 512
-
 typedef struct Call {
     const ServedModel *model;
     json_t *body; /* An object, in the workspace. */

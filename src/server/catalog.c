@@ -1,23 +1,10 @@
 #include "server/catalog.h"
 
-#include "server/api.h"
+#include "base/buffer.h"
 
-bool catalog_add(Catalog *catalog, const Offer *offer, Error *err) {
-    const char *name = offer->model->name;
-    CHECK(catalog->count < OFFERS_MAX);
-
-    if (strlen(name) > MODEL_NAME_BYTES_MAX)
-        return fail(err, "the model's name is over %d bytes; pass a shorter --served-model-name",
-                    MODEL_NAME_BYTES_MAX);
-    if (offer->api_key && offer->api_key[0] == '\0')
-        return fail(err, "the API key of %s is empty; give it a value, or leave it out", name);
-
-    for (uint32_t i = 0; i < catalog->count; i++)
-        if (strcmp(catalog->offers[i].model->name, name) == 0)
-            return fail(err, "two models are called %s; give each a name of its own", name);
-
+void catalog_add(Catalog *catalog, const Offer *offer) {
+    CHECK(catalog->count < OFFERS_MAX && strlen(offer->model->name) <= MODEL_NAME_BYTES_MAX);
     catalog->offers[catalog->count++] = *offer;
-    return true;
 }
 
 bool catalog_find(const Catalog *catalog, OfferSet allowed, Text name, uint32_t *index,

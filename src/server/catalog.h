@@ -8,6 +8,9 @@
 
 #define OFFERS_MAX 32
 
+/* So that a piece of an answer can hold it, and a page every model's. */
+#define MODEL_NAME_BYTES_MAX 512
+
 typedef struct Offer {
     const ServedModel *model;
     Arena requests;      /* Its own, so that one model's queue never holds up another's. */
@@ -26,7 +29,7 @@ static inline bool offer_set_has(OfferSet set, uint32_t index) {
     return set >> index & 1;
 }
 
-bool catalog_add(Catalog *catalog, const Offer *offer, Error *err);
+void catalog_add(Catalog *catalog, const Offer *offer);
 
 /* A model that the visitor's key does not open is not found either. */
 bool catalog_find(const Catalog *catalog, OfferSet allowed, Text name, uint32_t *index,

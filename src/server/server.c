@@ -100,8 +100,8 @@ void server_report_progress(void *server, const char *label, uint64_t done, uint
     site_report_progress(&((Server *)server)->site, label, done, total);
 }
 
-bool server_offer(Server *server, const Offer *offer, Error *err) {
-    return catalog_add(&server->site.catalog, offer, err);
+void server_offer(Server *server, const Offer *offer) {
+    catalog_add(&server->site.catalog, offer);
 }
 
 void server_ready(Server *server, const Service *service) {

@@ -36,7 +36,7 @@ const char *server_url(const Server *server);
 void server_report_progress(void *server, const char *label, uint64_t done, uint64_t total);
 
 /* For each model, before server_ready. What it points to outlives the server. */
-bool server_offer(Server *server, const Offer *offer, Error *err);
+void server_offer(Server *server, const Offer *offer);
 
 void server_ready(Server *server, const Service *service);
 

@@ -144,6 +144,17 @@ def test_a_tool_whose_calls_could_not_be_read_is_refused(server, connect, name):
         connect(server, tools=[name]).say("hi")
 
 
+def test_a_template_that_drops_the_tools_is_pointed_out(server, tmp_path):
+    body = {"messages": HELLO, "tools": [TOOL], "max_tokens": 1}
+    server.post(CHAT, **body)
+    assert "leaves out the request's tools" not in server.log
+
+    folder = write_speaker(tmp_path, template="{{ messages[0].content }}")
+    with Server(folder, "--max-model-len", 256, "--threads", 1) as plain:
+        plain.post(CHAT, **body)
+        assert "leaves out the request's tools" in plain.log
+
+
 def test_a_continued_message_keeps_the_line_break_that_comes_next(tmp_path):
     folder = write_speaker(tmp_path, {":": ["\n1.", " Mars"]})
     messages = [*HELLO, {"role": "assistant", "content": "Planets:"}]

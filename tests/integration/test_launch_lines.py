@@ -95,6 +95,8 @@ def test_other_spellings_change_nothing(tiny):
         ("--dp 2", "start one for each copy"),
         ("--revision v2", "org/name@revision"),
         ("--hf-token hf_secret", "set HF_TOKEN"),
+        ("--api-key first hf_secret", "takes one key"),
+        pytest.param("--served-model-name " + "n" * 513, "over 512 bytes", id="long name"),
         ("--enable-lora", "merge the adapter"),
         ("--dtype", "needs a value"),
         ("--gpu-memory-utilization 0", "such as 0.9"),
@@ -104,3 +106,4 @@ def test_what_would_change_the_service_is_refused(tiny, flags, message):
     result = snug("serve", tiny(), *flags.split())
     assert result.returncode == 2
     assert message in result.stderr and "hf_secret" not in result.stderr
+    assert "loading" not in result.stderr

@@ -4,9 +4,8 @@
 
 #include "cli/commands.h"
 #include "cli/explain_view.h"
+#include "cli/settings.h"
 #include "explain/input/input.h"
-
-#define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
 
 /* Beyond what the input's own words take. */
 #define JSON_BASE_BYTES (1 * MIB)

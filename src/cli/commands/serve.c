@@ -19,16 +19,14 @@ static void describe_limits(const ServedModel *model) {
                     model->name);
 }
 
-static bool offer_models(Server *server, const Instance *instance, const Options *options,
-                         Error *err) {
+static void offer_models(Server *server, const Instance *instance, const Options *options) {
     for (uint32_t i = 0; i < instance->model_count; i++) {
         Offer offer = {.model = &instance->models[i],
                        .requests = instance->layouts[i].request_memory.requests,
                        .api_key = options->own[i].api_key};
-        if (!server_offer(server, &offer, err)) return false;
+        server_offer(server, &offer);
         describe_limits(offer.model);
     }
-    return true;
 }
 
 static pthread_t waiting_thread;
@@ -97,8 +95,8 @@ static bool load_and_serve(Planned *planned, const Options *options, double star
     }
 
     Service service = {instance.request_memory, buffer_text(&planned->json), &planned->plan};
+    offer_models(server, &instance, options);
     bool served =
-        offer_models(server, &instance, options, err) &&
         serve_until_signal(server, instance.models[0].engine, &service, options, started, err);
 
     engine_stop(instance.models[0].engine);

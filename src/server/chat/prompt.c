@@ -1,5 +1,6 @@
 #include "server/chat/prompt.h"
 
+#include "base/log.h"
 #include "server/chat/messages.h"
 #include "server/chat/quirks.h"
 
@@ -116,6 +117,16 @@ static bool render(void *context, Error *err) {
            (!chat->continues_last || cut_at_mark(&rendering->text, err));
 }
 
+/* The answer is sound all the same, and gives no hint of why it calls nothing. */
+static void warn_if_tools_are_lost(const Call *call, const Chat *chat, Text prompt) {
+    Text name = json_member_text(json_member(json_array_get(chat->tools, 0), "function"), "name");
+
+    if (chat->tools && !memmem(prompt.data, prompt.length, name.data, name.length))
+        log_warning("the chat template of %s leaves out the request's tools, so the model does not "
+                    "see them; serve it with a --chat-template that has tools",
+                    call->model->name);
+}
+
 bool chat_prompt_read(const Call *call, ChatTranslator translate, ChatPrompt *prompt, Error *err) {
     const Tokenizer *tokenizer = call_tokenizer(call, "a conversation", err);
     if (!tokenizer) return false;
@@ -131,6 +142,8 @@ bool chat_prompt_read(const Call *call, ChatTranslator translate, ChatPrompt *pr
     if (!json_read_bool(call->body, "add_special_tokens", &adds_special, err) ||
         !json_with_arena(call->workspace, render, &rendering, err))
         return false;
+
+    warn_if_tools_are_lost(call, &prompt->chat, rendering.text);
 
     prompt->start = reply_start_after(prompt->format, rendering.text);
     if (prompt->chat.continues_last && prompt->start == REPLY_MAY_REASON)
