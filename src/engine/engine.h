@@ -47,6 +47,10 @@ void engine_set_ending(Engine *engine, const Tokenizer *tokenizer, Tokens eos);
 typedef struct Listener {
     void (*notify)(void *context, bool released);
     void *context;
+
+    /* Optional: after each step, once all its listeners were notified. A reader that is woken any
+     * sooner takes the engine's core for one request at a time. */
+    void (*step_ended)(void *context);
 } Listener;
 
 /* From any thread. The queue is linked through the requests, so it is never full. */

@@ -90,6 +90,13 @@ static void notify(Scheduler *scheduler, Request *request, bool released) {
     if (listener.notify) listener.notify(listener.context, released);
 }
 
+static void tell_of_step_end(const Scheduler *scheduler) {
+    for (uint32_t i = 0; i < scheduler->running_count; i++) {
+        Listener listener = scheduler->running[i].request->listener;
+        if (listener.step_ended) listener.step_ended(listener.context);
+    }
+}
+
 static void release_finished(Scheduler *scheduler) {
     for (uint32_t i = scheduler->running_count; i-- > 0;)
         if (request_progress(scheduler->running[i].request).finish != FINISH_NONE)
@@ -326,6 +333,7 @@ void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const En
         advance_span(scheduler, scheduler->span_sequences[i], scheduler->spans[i].row_count);
 
     scheduler->totals.steps++;
+    tell_of_step_end(scheduler);
     release_finished(scheduler);
 }
 

@@ -60,8 +60,15 @@ static void notify(void *context, bool released) {
     /* The last release may be the end of the reply's memory, so nothing is read after it. */
     Waker *waker = reply->waker;
     atomic_store(&reply->has_news, true);
-    if (released) atomic_fetch_sub(&reply->held, 1);
+    if (!released) return;
+
+    atomic_fetch_sub(&reply->held, 1);
     waker_wake(waker);
+}
+
+static void wake_for_news(void *context) {
+    Reply *reply = context;
+    if (reply->streams && atomic_load(&reply->has_news)) waker_wake(reply->waker);
 }
 
 void reply_start(Reply *reply, Engine *engine, Waker *waker, double arrived_at) {
@@ -73,7 +80,7 @@ void reply_start(Reply *reply, Engine *engine, Waker *waker, double arrived_at) 
     atomic_store(&reply->held, reply->request_count);
 
     for (uint32_t i = 0; i < reply->request_count; i++)
-        engine_submit(engine, reply->requests[i], (Listener){notify, reply});
+        engine_submit(engine, reply->requests[i], (Listener){notify, reply, wake_for_news});
 }
 
 void reply_cancel(Reply *reply) {

@@ -14,6 +14,7 @@
 typedef struct Client {
     Request *request;
     uint32_t releases;
+    bool awaits_step_end;
 } Client;
 
 typedef struct World {
@@ -42,12 +43,19 @@ static void note_release(void *context, bool released) {
     Client *client = context;
     assert_int_equal(client->releases, 0);
     client->releases += released;
+    client->awaits_step_end = !released;
+}
+
+static void note_step_end(void *context) {
+    Client *client = context;
+    assert_int_equal(client->releases, 0);
+    client->awaits_step_end = false;
 }
 
 static Request *submit(RequestSpec spec) {
     Client *client = &world->clients[world->client_count++];
     client->request = request_layout(&world->arena, &spec);
-    client->request->listener = (Listener){note_release, client};
+    client->request->listener = (Listener){note_release, client, note_step_end};
 
     scheduler_add(world->scheduler, client->request);
     return client->request;
@@ -113,6 +121,8 @@ static const Step *run_step(uint32_t prefill_beside_streams) {
     }
 
     scheduler_apply(world->scheduler, results, &(Ending){0});
+    for (uint32_t i = 0; i < world->client_count; i++)
+        assert_false(world->clients[i].awaits_step_end);
     return step;
 }
 
