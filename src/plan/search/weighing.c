@@ -51,9 +51,9 @@ static const Weighing *find_or_weigh(Weighings *weighings, const Subject *subjec
 
 Footprint weighings_measure(Weighings *weighings, const Subject *subject, const StageSpec *spec,
                             bool may_split) {
-    /* A tied head is held once by a stage that has both ends, so its layers do not add up. */
+    /* Layers add up to a little over the whole: each is aligned, and a tied head is in two. */
     bool is_whole = spec->layers.end - spec->layers.first == subject->shape.layer_count;
-    bool by_layer = may_split && !(is_whole && subject->shape.tied_head);
+    bool by_layer = may_split && !is_whole;
 
     const Weighing *weighing = find_or_weigh(weighings, subject, *spec, by_layer);
     LayerRange pieces = by_layer ? spec->layers : (LayerRange){0, 1};
