@@ -20,7 +20,8 @@ if(SNUG_WERROR)
   add_compile_options(-Werror)
 endif()
 if(SNUG_SANITIZE)
-  add_compile_options(-fsanitize=${SNUG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-O1 -g1 -fsanitize=${SNUG_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SNUG_SANITIZE})
   add_compile_definitions(SNUG_SANITIZED)
 endif()
@@ -51,7 +52,7 @@ snug_layer(explain snug_plan PkgConfig::yaml-0.1)
 snug_layer(server snug_plan PkgConfig::libmicrohttpd PkgConfig::nettle)
 snug_layer(cli snug_server snug_explain)
 
-target_compile_options(snug_backend PRIVATE -O3)
+target_compile_options(snug_backend PRIVATE $<IF:$<BOOL:${SNUG_SANITIZE}>,-O2,-O3>)
 
 include(cmake/embed.cmake)
 snug_embed(${PROJECT_SOURCE_DIR}/src/server/page/files ${PROJECT_BINARY_DIR}/page/page_files.inc)

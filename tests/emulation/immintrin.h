@@ -17,10 +17,6 @@
 
 #define __m512bh simde__m512bh
 
-#define SPECIALISED static inline
-#define UNROLLED
-#define ROLLED
-
 static inline __m512 _mm512_cvtph_ps(__m256i halves) {
     float values[16];
     for (size_t i = 0; i < 16; i++) values[i] = dtype_load(DTYPE_F16, &halves, i);

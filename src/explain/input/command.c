@@ -147,7 +147,7 @@ static void choose_gpus(Reader *reader, Launch *launch, LaunchWords given) {
     LaunchWords chosen = {0};
     if (visible) container_add_gpus(reader, &chosen, visible);
 
-    for (size_t i = 0; i < chosen.count; i++) {
+    for (size_t i = 0; chosen.items && i < chosen.count; i++) {
         const char *id = chosen.items[i];
         size_t index = (size_t)(id[0] - '0');
         if (!id[1] && given.items && index < given.count) chosen.items[i] = given.items[index];

@@ -141,7 +141,7 @@ static double attention_output(const Attention *attention, Tensor qkv, uint32_t 
 static Tensor attend(Rig *rig, Attention attention, Tensor qkv, uint32_t chunk_max) {
     static const uint32_t row_spans[ROWS_MAX];
     uint32_t pages[293];
-    for (uint32_t i = 0; i < COUNT(pages); i++) pages[i] = 100 * i % COUNT(pages);
+    for (size_t i = 0; i < COUNT(pages); i++) pages[i] = (uint32_t)(100 * i % COUNT(pages));
 
     size_t page_bytes = attention.kv_head_count * attention_head_page_bytes(&attention);
     attention.cache = rig->ops->take_store(&rig->arena, attention.ring_pages ? 4 : COUNT(pages),

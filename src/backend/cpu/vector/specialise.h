@@ -2,8 +2,12 @@
 #ifndef SNUG_BACKEND_CPU_VECTOR_SPECIALISE_H
 #define SNUG_BACKEND_CPU_VECTOR_SPECIALISE_H
 
-/* Emulated instructions are too large to copy, so their build defines these itself. */
-#ifndef SPECIALISED
+/* With emulated instructions or a sanitizer's checks, the copies would take minutes to compile. */
+#if defined(SNUG_SANITIZED) || defined(SIMDE_NO_NATIVE)
+#define SPECIALISED static inline
+#define UNROLLED
+#define ROLLED
+#else
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ROLLED _Pragma("GCC unroll 1")
