@@ -134,6 +134,17 @@ def test_numeric_bounds_are_exact(masks):
             assert masks.accepts(map(str, values), schema=schema) == expected, schema
 
 
+def test_an_exponent_cannot_cross_a_distant_bound(masks):
+    texts = ["1", "2e86", "-2e86"]
+    assert masks.accepts(texts, schema={"type": "number"}) == [True, True, True]
+    assert masks.accepts(texts[:2], schema={"maximum": 1e19}) == [True, False]
+    assert masks.accepts(texts[::2], schema={"minimum": -1e30}) == [True, False]
+    assert masks.accepts(["1", "1e+20"], schema={"enum": [1, 1e20], "maximum": 1e19}) == [
+        True,
+        False,
+    ]
+
+
 def test_json_object_is_any_object(masks):
     assert all(isinstance(json.loads(text), dict) for text in masks.draw(50))
     assert masks.accepts(['{"a":[{}]}', "[]", "1", "{} ", ""]) == [True] + [False] * 4

@@ -34,11 +34,13 @@ static Decimal limit(const json_t *bound, int sign, bool exclusive) {
 void range_at_least(NumberRange *range, const json_t *bound, bool exclusive) {
     Decimal low = -limit(bound, -1, exclusive);
     if (low > range->low) range->low = low;
+    range->has_bound = true;
 }
 
 void range_at_most(NumberRange *range, const json_t *bound, bool exclusive) {
     Decimal high = limit(bound, 1, exclusive);
     if (high < range->high) range->high = high;
+    range->has_bound = true;
 }
 
 void range_multiple_of(NumberRange *range, uint64_t whole) {

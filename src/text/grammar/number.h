@@ -14,10 +14,11 @@ __extension__ typedef __int128 Decimal;
 typedef struct NumberRange {
     Decimal low;
     Decimal high;
-    Decimal step; /* Every value is a multiple. */
+    Decimal step;   /* Every value is a multiple. */
+    bool has_bound; /* Even one past DECIMAL_MAX, which an exponent could cross. */
 } NumberRange;
 
-#define NUMBER_RANGE_ANY ((NumberRange){-DECIMAL_MAX, DECIMAL_MAX, 1})
+#define NUMBER_RANGE_ANY ((NumberRange){-DECIMAL_MAX, DECIMAL_MAX, 1, false})
 
 /* These narrow a range. `bound` is a JSON number. */
 void range_at_least(NumberRange *range, const json_t *bound, bool exclusive);
@@ -30,7 +31,7 @@ bool range_meets(const NumberRange *range, Decimal low, Decimal high);
 bool range_holds(const NumberRange *range, const json_t *number);
 
 static inline bool range_is_any(const NumberRange *range) {
-    return range->low == -DECIMAL_MAX && range->high == DECIMAL_MAX && range->step == 1;
+    return !range->has_bound && range->step == 1;
 }
 
 #endif
