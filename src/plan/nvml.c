@@ -45,24 +45,24 @@ typedef struct Nvml {
     NvmlProcessList *drawing;
 } Nvml;
 
-static bool bind(void *library, const char *name, void *function) {
+static bool find_function(void *library, const char *name, void *function) {
     void *symbol = dlsym(library, name);
     memcpy(function, &symbol, sizeof symbol);
     return symbol != NULL;
 }
 
-static bool bind_all(void *library, Nvml *nvml) {
+static bool find_functions(void *library, Nvml *nvml) {
     /* A driver that is too old for these still tells its memory. */
-    bind(library, "nvmlDeviceGetComputeRunningProcesses_v2", &nvml->computing);
-    bind(library, "nvmlDeviceGetGraphicsRunningProcesses_v2", &nvml->drawing);
+    find_function(library, "nvmlDeviceGetComputeRunningProcesses_v2", &nvml->computing);
+    find_function(library, "nvmlDeviceGetGraphicsRunningProcesses_v2", &nvml->drawing);
 
-    return bind(library, "nvmlInit_v2", &nvml->start) &&
-           bind(library, "nvmlShutdown", &nvml->stop) &&
-           bind(library, "nvmlDeviceGetCount_v2", &nvml->count) &&
-           bind(library, "nvmlDeviceGetHandleByIndex_v2", &nvml->card) &&
-           bind(library, "nvmlDeviceGetName", &nvml->name) &&
-           bind(library, "nvmlDeviceGetPciInfo_v3", &nvml->bus) &&
-           bind(library, "nvmlDeviceGetMemoryInfo", &nvml->memory);
+    return find_function(library, "nvmlInit_v2", &nvml->start) &&
+           find_function(library, "nvmlShutdown", &nvml->stop) &&
+           find_function(library, "nvmlDeviceGetCount_v2", &nvml->count) &&
+           find_function(library, "nvmlDeviceGetHandleByIndex_v2", &nvml->card) &&
+           find_function(library, "nvmlDeviceGetName", &nvml->name) &&
+           find_function(library, "nvmlDeviceGetPciInfo_v3", &nvml->bus) &&
+           find_function(library, "nvmlDeviceGetMemoryInfo", &nvml->memory);
 }
 
 static bool is_listed(const Card *card, size_t pid) {
@@ -111,7 +111,7 @@ static Card read_card(const Nvml *nvml, NvmlCard handle) {
 size_t nvml_query(Card *cards, size_t capacity) {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     Nvml nvml;
-    if (!library || !bind_all(library, &nvml) || nvml.start() != 0) return 0;
+    if (!library || !find_functions(library, &nvml) || nvml.start() != 0) return 0;
 
     unsigned count = 0;
     size_t found = 0;

@@ -30,14 +30,14 @@ static Node as_tokens(Tile *tile, Node heads) {
                         0);
 }
 
-/* To [dim, tokens, heads]. */
-static Node by_head(Tile *tile, const Attention *attention, Node tokens) {
+/* Makes a context's keys or values [dim, tokens, heads]. Nothing else uses their node. */
+static Node by_head(const Attention *attention, Node tokens) {
     size_t dim = padded_dim(attention);
-    size_t head_bytes = gpu_cached_bytes(dim, attention->cache_is_fp8);
 
-    Node heads = ggml_view_3d(tile->nodes, tokens, (int64_t)dim, attention->kv_head_count,
-                              tokens->ne[1], head_bytes, tokens->nb[1], 0);
-    return ggml_permute(tile->nodes, heads, 0, 2, 1, 3);
+    tokens->ne[0] = (int64_t)dim;
+    tokens->ne[2] = attention->kv_head_count;
+    tokens->nb[2] = gpu_cached_bytes(dim, attention->cache_is_fp8);
+    return tokens;
 }
 
 static void append(Tile *tile, const AttentionJob *job, size_t first_column) {
@@ -60,8 +60,8 @@ static void build_attention(Tile *tile, const void *context) {
     append(tile, job, heads.count * heads.stride);
 
     Context seen = pages_context(tile, &job->pages);
-    Node keys = by_head(tile, attention, seen.keys);
-    Node values = by_head(tile, attention, seen.values);
+    Node keys = by_head(attention, seen.keys);
+    Node values = by_head(attention, seen.values);
     Node sinks = tensor_exists(attention->sinks) ? node_vector(tile, attention->sinks) : NULL;
 
     Node out = ggml_flash_attn_ext(tile->nodes, ggml_permute(tile->nodes, queries, 0, 2, 1, 3),

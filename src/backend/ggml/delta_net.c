@@ -28,12 +28,13 @@ static const Span *span_at(const Batch *batch, uint32_t row) {
 
 static Sequences sequences_of(Tile *tile, const Batch *batch) {
     Rows rows = tile->rows;
-    uint32_t count = span_at(batch, rows.first)->row_count == 1 ? rows_count(rows) : 1;
+    bool are_streams = span_at(batch, rows.first)->row_count == 1;
+    uint32_t count = are_streams ? rows_count(rows) : 1;
 
     Input slots = graph_input(tile, (InputKey){.kind = INPUT_SLOTS}, GGML_TYPE_I32, count, 1);
     for (uint32_t i = 0; slots.is_new && i < count; i++)
         ((uint32_t *)slots.values)[i] = span_at(batch, rows.first + i)->slot;
-    return (Sequences){count, rows_count(rows) / count, slots.node};
+    return (Sequences){count, are_streams ? 1 : rows_count(rows), slots.node};
 }
 
 static size_t matrix_floats(const DeltaNetJob *job) {

@@ -233,8 +233,8 @@ static void refuse_lacking(Graph *graph, const char *name, Node mark) {
 static bool was_rehearsed(Graph *graph, Node mark) {
     uint64_t hash = 0;
     for (Node node = next(graph, mark); node; node = next(graph, node)) {
-        int64_t kind[] = {node->op, node->type};
-        hash = hash_bytes(hash_bytes(hash, kind, sizeof kind), node->ne, sizeof node->ne);
+        hash = hash_mix(hash_mix(hash ^ node->op) ^ node->type);
+        for (size_t i = 0; i < GGML_MAX_DIMS; i++) hash = hash_mix(hash ^ (uint64_t)node->ne[i]);
     }
 
     for (uint32_t i = 0; i < graph->rehearsed_count; i++)

@@ -51,6 +51,7 @@ static void pack_fp4(const Source *source, size_t row, uint8_t *out) {
     size_t block_bytes = block_groups * (1 + group / 2);
     size_t count = source->matrix.columns / group;
 
+    CHECK(source->quantized.codes && source->quantized.group_scales);
     memset(out, 0, divide_up(count, block_groups) * block_bytes);
     for (size_t i = 0; i < count; i++) {
         uint8_t *block = out + i / block_groups * block_bytes;
@@ -84,7 +85,9 @@ static void copy_stored(const Source *source, enum ggml_type type, size_t row, u
     }
 
     size_t bytes = ggml_row_size(type, source->matrix.columns);
-    memcpy(out, (source->values ? source->values : source->quantized.codes) + row * bytes, bytes);
+    const uint8_t *rows = source->values ? source->values : source->quantized.codes;
+    CHECK(rows);
+    memcpy(out, rows + row * bytes, bytes);
 }
 
 static void widen(const Writer *writer, enum ggml_type stored, size_t row) {
@@ -99,6 +102,7 @@ static void widen(const Writer *writer, enum ggml_type stored, size_t row) {
         return;
     }
 
+    CHECK(source->quantized.codes && (scale_count == 0 || source->quantized.scales));
     if (stored == GGML_TYPE_COUNT) {
         for (size_t i = 0; i < columns; i++)
             floats[i] = fp8_to_float(source->quantized.codes[row * columns + i]);
@@ -151,6 +155,7 @@ static void write_rows(const Writer *writer, Stretch stretch) {
                  stretch.count * part->row_bytes);
     if (writer->layout.scales_offset == 0) return;
 
+    CHECK(writer->source.quantized.scales);
     float *scales = (float *)writer->piece;
     for (size_t i = 0; i < stretch.count; i++)
         scales[i] = writer->source.quantized.scales[stretch.row + i * stretch.step];

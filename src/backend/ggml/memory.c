@@ -1,8 +1,22 @@
 /* A region's buffers, and where a tensor lies in them. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "backend/ggml/device.h"
 
 /* An address for a dry run, which has no buffers. ggml takes NULL for a tensor without a place. */
 static _Alignas(GPU_ALIGN) uint8_t nowhere[GPU_ALIGN];
+
+/* ggml's CPU device takes its buffers from the heap, in small pages. */
+static void ask_for_huge_pages(uint8_t *memory, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    size_t skipped = -(uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+    (void)madvise(memory + skipped, sub_sat(bytes, skipped), MADV_HUGEPAGE);
+#else
+    (void)memory;
+    (void)bytes;
+#endif
+}
 
 bool region_reserve(Gpu *gpu, GpuRegion *region, Error *err) {
     for (GpuChunk *chunk = region->chunks; chunk < region->chunks + region->chunk_count; chunk++) {
@@ -10,6 +24,8 @@ bool region_reserve(Gpu *gpu, GpuRegion *region, Error *err) {
         if (chunk->buffer) continue;
 
         chunk->buffer = ggml_backend_buft_alloc_buffer(((Device *)gpu)->memory, bytes);
+        if (chunk->buffer && ggml_backend_buffer_is_host(chunk->buffer))
+            ask_for_huge_pages(ggml_backend_buffer_get_base(chunk->buffer), bytes);
         if (!chunk->buffer)
             return fail_as(err, ERROR_DOES_NOT_FIT,
                            "%s refused %s of the planned memory, and now has %s free", gpu->name,

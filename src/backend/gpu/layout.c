@@ -173,7 +173,8 @@ uint32_t gpu_pad(Padded what, uint32_t size) {
     case PADDED_HEAD: return (uint32_t)round_up(size, block_formats[BLOCK_Q8_0].weights);
 
     /* Latents are copied singly, in 32-bit words, which an odd count of blocks would not fill. */
-    case PADDED_LATENT: return (uint32_t)round_up(size, 2 * block_formats[BLOCK_Q8_0].weights);
+    case PADDED_LATENT:
+        return (uint32_t)round_up(size, (size_t)2 * block_formats[BLOCK_Q8_0].weights);
     case PADDED_STATE: break;
     }
 

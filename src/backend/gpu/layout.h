@@ -41,7 +41,7 @@ typedef struct GpuMatrix {
     size_t bytes;
 } GpuMatrix;
 
-GpuMatrix gpu_matrix(Tensor matrix);
+GpuMatrix gpu_matrix(Tensor tensor);
 
 /* The `dim` values of a token in a cache: F16, or Q8_0 in place of FP8. */
 size_t gpu_cached_bytes(size_t dim, bool is_fp8);

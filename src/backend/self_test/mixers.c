@@ -206,7 +206,7 @@ static void run_indexer(Rig *rig, const Case *own) {
 
 static void run_delta_net(Rig *rig, const Case *own) {
     (void)own;
-    DeltaNet net = {.sizes = {2, 4, 32, 32, 4}};
+    DeltaNet net = {.sizes = {2, 4, 32, 32, .tap_count = 4}};
     rig_start(rig, (OpBounds){.delta_net = net.sizes});
 
     uint32_t channels = delta_net_channels(net.sizes);
