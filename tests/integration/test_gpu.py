@@ -164,7 +164,9 @@ def test_device_buffers_stay_at_the_plan_under_load(tiny):
 
     laid_out = planned["total_bytes"] - planned["bytes"]["runtime"]
     assert laid_out - MIB <= peak <= planned["total_bytes"]
-    assert peak == max(map(float, at_start)) * MIB
+
+    # Vulkan's buffer for partial sums is largest at a middling shape, which may not be rehearsed.
+    assert peak < (max(map(float, at_start)) + 1) * MIB
 
 
 def test_the_real_model_answers(real_model):
