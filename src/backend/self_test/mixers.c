@@ -140,26 +140,31 @@ static Tensor made_up_choice(Rig *rig, const Script *script) {
 }
 
 static void run_latent(Rig *rig, const Case *own) {
-    rig_start(rig, (OpBounds){.linear_inputs = 512, .latent = latent_bounds});
+    LatentBounds bounds = latent_bounds;
+    if (rig->wants_small_heads) bounds.attention = (LatentSizes){4, 48, 32, 16, 32};
+    rig_start(rig, (OpBounds){.linear_inputs = 512, .latent = bounds});
+
+    LatentSizes sizes = bounds.attention;
+    uint32_t dim = sizes.rank + sizes.rope_dim;
     MatrixSpec expansion = {
-        .dtype = DTYPE_BF16, .rows = 4 * 64, .columns = 512, .head_rows = {32, 32}};
+        .dtype = DTYPE_BF16, .rows = 4 * 64, .columns = sizes.rank, .head_rows = {32, 32}};
     if (own->variant & EIGHT_BITS) expansion.encoding = ENCODING_FP8_ROWS;
 
-    LatentAttention attention = {latent_bounds.attention, 0.1F, own->variant & SPARSE,
+    LatentAttention attention = {sizes, 0.1F, own->variant & SPARSE,
                                  .cache_is_fp8 = has_eight_bits(rig, own)};
-    attention.latent_norm = rig_norm(rig, 512);
+    attention.latent_norm = rig_norm(rig, sizes.rank);
     attention.expansion = rig_linear(rig, expansion, false).weight;
-    attention.cache = take_cache(rig, PAGE_COUNT, latent_page_bytes(576, attention.cache_is_fp8),
+    attention.cache = take_cache(rig, PAGE_COUNT, latent_page_bytes(dim, attention.cache_is_fp8),
                                  attention.cache_is_fp8);
 
-    Script script = script_of(rig, (Tensor){0}, 64);
+    Script script = script_of(rig, (Tensor){0}, sizes.rope_dim);
     while (next_step(rig, &script)) {
         LatentInput in = {.angles = script.angles};
-        in.queries = step_rows(rig, &script, 4 * 96);
-        in.latents = step_rows(rig, &script, 576);
+        in.queries = step_rows(rig, &script, 4 * (sizes.key_dim + sizes.rope_dim));
+        in.latents = step_rows(rig, &script, dim);
         if (own->variant & SPARSE) in.chosen = made_up_choice(rig, &script);
 
-        Tensor out = step_rows(rig, &script, 4 * 32);
+        Tensor out = step_rows(rig, &script, 4 * sizes.value_dim);
         rig->ops->latent->attend(rig->backend, out, &in, &attention, &script.batch);
         rig_keep(rig, out);
     }

@@ -11,6 +11,7 @@ typedef struct Rig {
     Backend *backend;
     const BackendOps *ops;
     bool is_reference;
+    bool wants_small_heads;
     Arena memory;
     Arena staging;
     uint64_t draws;

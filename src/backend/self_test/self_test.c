@@ -28,6 +28,9 @@ static Rig run_on(const Bench *bench, Backend *backend, const Case *own, Rig rig
     rig.ops = backend->ops;
     rig.staging = bench->staging;
 
+    /* Mesa's software device compiles attention for a real latent's size for minutes. */
+    rig.wants_small_heads = strstr(bench->gpu->description, "llvmpipe") != NULL;
+
     own->run(&rig, own);
     return rig;
 }
