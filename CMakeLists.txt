@@ -52,7 +52,9 @@ snug_layer(explain snug_plan PkgConfig::yaml-0.1)
 snug_layer(server snug_plan PkgConfig::libmicrohttpd PkgConfig::nettle)
 snug_layer(cli snug_server snug_explain)
 
-target_compile_options(snug_backend PRIVATE $<IF:$<BOOL:${SNUG_SANITIZE}>,-O2,-O3>)
+if(NOT SNUG_SANITIZE)
+  target_compile_options(snug_backend PRIVATE -O3)
+endif()
 
 include(cmake/embed.cmake)
 snug_embed(${PROJECT_SOURCE_DIR}/src/server/page/files ${PROJECT_BINARY_DIR}/page/page_files.inc)
