@@ -40,8 +40,9 @@ TESTS = [
 ]
 
 
-def output_of(command: list[str]) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def output_of(command: list[str], with_log: bool = False) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return result.stdout + (result.stderr if with_log else "")
 
 
 def snug_speed(args: argparse.Namespace, model: Path, test: Test) -> float:
@@ -74,7 +75,7 @@ class Peer:
         program, *flags = f"{test.peer_command} -t {args.threads} {setting}".split()
         command = [str(self.folder / program), "-m", str(model), *flags]
         if test.key == "batch":
-            return float(last_row(output_of(command))["S_TG t/s"])
+            return float(last_row(output_of(command, with_log=True))["S_TG t/s"])
 
         if args.depth and self.is_ik:
             command[command.index("-n") + 1] = "0"
