@@ -246,7 +246,7 @@ static bool require_weights(const ModelFiles *files, const Source *source, Error
 
     return fail(err,
                 "%s has no weights in " SINGLE_NAME " or " INDEX_NAME
-                "; use a safetensors release of the model",
+                "; use a safetensors or GGUF release of the model",
                 source->label.text);
 }
 

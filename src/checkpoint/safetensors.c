@@ -184,8 +184,8 @@ static bool check_tiling(TensorTable *table, size_t first, uint64_t data_start, 
 
 bool safetensors_parse(Text head, uint64_t size, uint32_t file, TensorTable *table, Error *err) {
     if (text_starts_with(head, text_of("GGUF")))
-        return fail(err, "it is a GGUF file, which this version cannot read; use the model's "
-                         "safetensors release");
+        return fail(err,
+                    "it is a GGUF file, and not safetensors; name the file itself as the model");
     if (head.length >= LENGTH_BYTES && header_length(head) > HEADER_BYTES_MAX)
         return fail(err, "it is corrupt, or not a safetensors file" GET_IT_AGAIN);
 

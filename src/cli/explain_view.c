@@ -259,7 +259,7 @@ static void print_equivalent(FILE *out, const Equivalent *equivalent) {
 
     CommandView view = {.out = out, .columns = LINE_COLUMNS};
     equivalent_write(equivalent, command_view_sink(&view));
-    fputs(equivalent->fits ? "\nTo run it there, give snug serve the same flags without --on.\n"
+    fputs(equivalent->fits ? "\nOn one machine, snug serve takes the same flags without --on.\n"
                            : "\n",
           out);
 }

@@ -18,6 +18,7 @@ static void print_overview(void) {
     for (const Command *command = commands; command->name; command++) print_command(command);
 
     puts("\nMODEL is a Hugging Face name (org/name[@revision]) or a folder.\n"
+         "For GGUF, it is also a file, org/name:TAG or FOLDER:TAG.\n"
          "Exit status: 0 done or fits, 1 failed, 2 wrong usage, 3 does not fit.\n"
          "See also: snug COMMAND --help, snug --version");
 }

@@ -20,7 +20,7 @@ const Command commands[] = {
      "Say whether and how models fit, here or on other hardware, without their weights",
      "snug plan " EXAMPLE_MODEL " --memory 4GiB", command_plan},
     {COMMAND_SERVE, "serve", "MODEL...", 1, MODELS_MAX,
-     "Plan, reserve, load and serve models over the OpenAI API",
+     "Plan, reserve, load and serve models over the OpenAI and Anthropic APIs",
      "snug serve " EXAMPLE_MODEL " --max-model-len 8K --port 8000", command_serve},
     {COMMAND_RUN, "run", "MODEL [PROMPT]", 1, 2,
      "Chat in the terminal, or answer PROMPT or piped input once",
