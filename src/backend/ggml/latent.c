@@ -173,6 +173,7 @@ static Node absorbed_queries(Tile *tile, const LatentJob *job) {
 static Context chosen_context(Tile *tile, const LatentJob *job) {
     struct ggml_context *nodes = tile->nodes;
     uint32_t top_k = job->in->chosen.columns;
+    uint32_t rows = rows_count(tile->rows);
 
     Node positions = ggml_cast(nodes, node_rows(tile, job->in->chosen), GGML_TYPE_I32);
     Node table = context_tokens(tile, &job->pages);
@@ -181,12 +182,12 @@ static Context chosen_context(Tile *tile, const LatentJob *job) {
 
     Node keys =
         pages_gather(tile, &job->pages, 0, 1, ggml_reshape_1d(nodes, tokens, tokens->ne[1]));
-    keys = ggml_reshape_4d(nodes, keys, keys->ne[0], top_k, 1, rows_count(tile->rows));
+    keys = ggml_reshape_4d(nodes, keys, keys->ne[0], top_k, 1, rows);
 
-    /* It hides nothing, but CUDA's kernel for these shapes needs one. */
-    Input mask = graph_input(tile, (InputKey){.kind = INPUT_ZERO_MASK}, GGML_TYPE_F16, top_k, 1);
+    /* It hides nothing, but CUDA's kernel for these shapes reads one for each sequence. */
+    Input mask = graph_input(tile, (InputKey){.kind = INPUT_ZERO_MASK}, GGML_TYPE_F16, top_k, rows);
     if (mask.is_new) memset(mask.values, 0, ggml_nbytes(mask.node));
-    return (Context){.keys = keys, .mask = mask.node};
+    return (Context){.keys = keys, .mask = ggml_reshape_4d(nodes, mask.node, top_k, 1, 1, rows)};
 }
 
 static void build_attention(Tile *tile, const void *context) {
