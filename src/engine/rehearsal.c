@@ -43,7 +43,8 @@ static void run_step(const Rehearsal *rehearsal, uint32_t span_count, uint32_t s
     }
 
     model_forward(model, &batch);
-    model_copy_slot(model, 0, 1);
+    if (rehearsal->sizes.max_num_seqs + engine_snapshot_count(rehearsal->sizes) > 1)
+        model_copy_slot(model, 0, 1);
 
     if (model_has_head(model)) {
         uint32_t count = min_u32(batch.row_count, model->logits.rows);

@@ -16,6 +16,7 @@ from gpu_support import (
     stand_in_nvml,
 )
 from harness import MIB, Server, plan, snug
+from test_gguf_models import WIDE_LLAMA
 from test_models import reference, score
 from test_plan_on import config_only
 from test_same_answer import answers, requests
@@ -104,8 +105,23 @@ def test_an_op_that_the_card_lacks_is_refused_or_left_to_the_cpu(tiny, card):
         assert holders(server.http.get("/plan").json()) == ["cpu"]
 
 
+def test_the_host_looks_up_the_embeddings_that_the_card_cannot(card, tmp_path):
+    model = tiny_models.write_model(tmp_path, WIDE_LLAMA)
+    flags = ["--quantization", "int8"]
+    with serve(model, *flags, device="Card0", env=card) as server:
+        on_the_card = score(server, LLAMA)
+
+    with serve(model, *flags, device="Card0", env=card | {"CARD_NO_LOOKUPS": "1"}) as server:
+        assert np.array_equal(score(server, LLAMA), on_the_card)
+
+
+def test_a_model_with_states_needs_no_second_slot(tiny, card):
+    flags = ["--max-num-seqs", 1, "--no-enable-prefix-caching"]
+    assert holders(plan(tiny("qwen3.5"), *flags, env=card)) == ["Card0"]
+
+
 def test_the_self_test_tells_a_wrong_op_from_a_missing_one(card):
-    env = card | {"CARD_MISCOMPUTES": "1", "CARD_LACKS": "GATED_DELTA_NET"}
+    env = card | {"CARD_MISCOMPUTES": "1", "CARD_LACKS": "GATED_DELTA_NET", "CARD_NO_LOOKUPS": "1"}
     result = snug("check", "--self-test", "--json", "--device", "Card0", env=env)
     assert (result.returncode, "gets 'attention' wrong" in result.stderr) == (1, True)
 

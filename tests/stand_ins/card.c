@@ -3,6 +3,7 @@
  *   CARD_CHUNK_BYTES  its largest buffer
  *   CARD_POOL_BYTES   what its kernels take for themselves once they have run
  *   CARD_LACKS        an op that it has no kernel for
+ *   CARD_NO_LOOKUPS   set, to lack the lookup of quantized rows
  *   CARD_MISCOMPUTES  set, to scale attention's scores wrongly */
 #include <dlfcn.h>
 #include <ggml-backend.h>
@@ -64,6 +65,9 @@ void ggml_backend_buffer_free(ggml_backend_buffer_t buffer) {
 bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
     const char *lacking = getenv("CARD_LACKS");
     if (lacking && strcmp(ggml_op_desc(op), lacking) == 0) return false;
+
+    bool looks_up_blocks = op->op == GGML_OP_GET_ROWS && ggml_is_quantized(op->src[0]->type);
+    if (looks_up_blocks && getenv("CARD_NO_LOOKUPS")) return false;
     return REAL(ggml_backend_dev_supports_op)(device, op);
 }
 

@@ -88,6 +88,40 @@ typedef struct EmbedJob {
     const uint32_t *tokens;
 } EmbedJob;
 
+/* Older versions of ggml's CUDA cannot look up a row of K-quants, as most GGUF files have. */
+static bool can_look_up(const Tile *tile, Node table, Node tokens) {
+    size_t bytes = (size_t)table->ne[0] * sizeof(float);
+    struct ggml_tensor lookup = {
+        .type = GGML_TYPE_F32,
+        .ne = {table->ne[0], 1, 1, 1},
+        .nb = {sizeof(float), bytes, bytes, bytes},
+        .op = GGML_OP_GET_ROWS,
+        .src = {table, tokens},
+    };
+
+    return !ggml_is_quantized(table->type) ||
+           ggml_backend_dev_supports_op(((const Device *)tile->stage->gpu)->handle, &lookup);
+}
+
+static Node look_up_on_the_host(Tile *tile, const EmbedJob *job, Node table) {
+    InputKey unshared = {.kind = INPUT_UNSHARED};
+    size_t columns = (size_t)table->ne[0];
+    size_t row_bytes = table->nb[1];
+
+    Input blocks = graph_input(tile, unshared, GGML_TYPE_I8, row_bytes, 1);
+    Input rows = graph_input(tile, unshared, GGML_TYPE_F32, columns, rows_count(tile->rows));
+
+    /* A dry run has no buffer to read. */
+    if (!blocks.is_new || !rows.is_new || !table->buffer) return rows.node;
+
+    float *values = rows.values;
+    for (uint32_t row = tile->rows.first; row < tile->rows.end; row++, values += columns) {
+        device_read(job->matrix, job->tokens[row] * row_bytes, blocks.values, row_bytes);
+        ggml_get_type_traits(table->type)->to_float(blocks.values, values, (int64_t)columns);
+    }
+    return rows.node;
+}
+
 static void build_embedding(Tile *tile, const void *context) {
     const EmbedJob *job = context;
     GpuMatrix matrix = gpu_matrix(job->matrix);
@@ -98,7 +132,10 @@ static void build_embedding(Tile *tile, const void *context) {
         memcpy(tokens.values, job->tokens + tile->rows.first, count * sizeof *job->tokens);
 
     CHECK(matrix.part_count == 1);
-    Node rows = ggml_get_rows(tile->nodes, node_part(tile, job->matrix, matrix.parts), tokens.node);
+    Node table = node_part(tile, job->matrix, matrix.parts);
+    Node rows = can_look_up(tile, table, tokens.node)
+                    ? ggml_get_rows(tile->nodes, table, tokens.node)
+                    : look_up_on_the_host(tile, job, table);
 
     if (matrix.scales_offset > 0) {
         Window window = {GGML_TYPE_F32, matrix.scales_offset, 1, .rows = job->matrix.rows};

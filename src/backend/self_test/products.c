@@ -6,6 +6,9 @@
 #define EXPERT_WIDTH 64
 #define EXPERT_COUNT 16
 
+/* Metal has kernels only for the counts that real models have, and claims them all. */
+#define CHOSEN 4
+
 /* A GPU has one kernel for a lone token, and another for many. */
 static const uint32_t row_counts[] = {1, 40};
 #define ROWS_MAX 40
@@ -123,11 +126,11 @@ static Mixture make_mixture(Rig *rig, const Case *own, Expert *experts) {
         experts[i].down = expert_linear(rig, down, clamps, i ? &experts->down : NULL, i);
     }
 
-    Mixture mixture = {.routing = {EXPERT_COUNT, 3, false, true, 1, 1, 1}, .experts = experts};
+    Mixture mixture = {.routing = {EXPERT_COUNT, CHOSEN, false, true, 1, 1, 1}, .experts = experts};
     if (clamps) mixture.clamp = (Clamp){1.5F, 1.702F};
     if (!(own->variant & SIGMOIDS)) return mixture;
 
-    mixture.routing = (Routing){EXPERT_COUNT, 3, true, true, 2.5F, 4, 2};
+    mixture.routing = (Routing){EXPERT_COUNT, CHOSEN, true, true, 2.5F, 4, 2};
     mixture.choice_bias = rig_vector(rig, EXPERT_COUNT, 0, 0.2F);
     mixture.shared.gate_up = rig_linear(rig, gate_up, false);
     mixture.shared.down = rig_linear(rig, down, false);
@@ -135,7 +138,7 @@ static Mixture make_mixture(Rig *rig, const Case *own, Expert *experts) {
 }
 
 static void run_experts(Rig *rig, const Case *own) {
-    rig_start(rig, (OpBounds){.linear_inputs = WIDTH, .experts = {WIDTH, EXPERT_COUNT, 3}});
+    rig_start(rig, (OpBounds){.linear_inputs = WIDTH, .experts = {WIDTH, EXPERT_COUNT, CHOSEN}});
     Expert experts[EXPERT_COUNT];
     Mixture mixture = make_mixture(rig, own, experts);
 
@@ -144,7 +147,7 @@ static void run_experts(Rig *rig, const Case *own) {
         MixtureRows rows = {0};
         rows.in = rig_rows(rig, count, WIDTH);
         rows.logits = rig_rows(rig, count, EXPERT_COUNT);
-        rows.activated = rig_rows(rig, 3 * count, EXPERT_WIDTH);
+        rows.activated = rig_rows(rig, CHOSEN * count, EXPERT_WIDTH);
 
         if (own->variant & SIGMOIDS) {
             rows.shared_logit = rig_rows(rig, count, 1);
@@ -162,6 +165,7 @@ static void run_experts(Rig *rig, const Case *own) {
 const Case product_cases[] = {
     {"embedding, BF16", run_embedding, .variant = BF16},
     {"embedding, FP8", run_embedding, .variant = FP8_ROWS},
+    {"embedding, Q6_K", run_embedding, .variant = BLOCK_Q6_K},
     {"row selection and norm", .run = run_selected_norm},
     {"linear, BF16", run_linear, .variant = BF16},
     {"linear, F16", run_linear, .variant = F16},
