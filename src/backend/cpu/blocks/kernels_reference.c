@@ -25,7 +25,8 @@ static void to_strips(InputStrip *out, const float *in, size_t count) {
 }
 
 static void read_scales(SlabScales *out, size_t side, const BlockFormat *format,
-                        const uint8_t *slab, size_t depth) {
+                        const uint8_t *slab, size_t depth, const uint8_t *ahead) {
+    (void)ahead;
     size_t groups = format->weights / format->group;
     float middle = format->has_minimum ? (float)(1 << format->code_bits) / 2 : 0;
     BlockFields fields = {0};

@@ -117,9 +117,9 @@ typedef struct BlockKernels {
     uint32_t rows_max;
     void (*to_strips)(InputStrip *out, const float *in, size_t count);
 
-    /* Fills the columns of one panel, `side`. */
+    /* Fills the columns of one panel, `side`, and fetches a line from `ahead` on for each group. */
     void (*read_scales)(SlabScales *out, size_t side, const BlockFormat *format,
-                        const uint8_t *slab, size_t depth);
+                        const uint8_t *slab, size_t depth, const uint8_t *ahead);
 
     void (*multiply)(const BlockTile *tile);
 } BlockKernels;

@@ -46,15 +46,20 @@ static void multiply_sides(const BlockKernels *kernels, const Tensor *matrix, si
         size_t offset = slab_codes_offset(format, depth);
         size_t bytes = slab_bytes(format, depth);
 
+        /* In a stream, reading the scales does its share of the fetching, or memory would idle. */
+        bool streams = tile.rows <= TILE_STREAMING_ROWS;
+        size_t lead = streams ? offset + STREAMING_LEAD : 0;
+        size_t fetched = streams ? groups_in(format, depth) * CACHE_LINE : 0;
+
         for (size_t side = 0; side < GROUP_PANELS; side++) {
-            kernels->read_scales(&scales, side, format, slabs[side], depth);
+            kernels->read_scales(&scales, side, format, slabs[side], depth, slabs[side] + lead);
             tile.codes[side] = slabs[side] + offset;
             slabs[side] += bytes;
         }
 
         tile.strip_count = (uint32_t)(depth / STRIP_DEPTH);
-        tile.prefetch_lead = tile.rows <= TILE_STREAMING_ROWS ? STREAMING_LEAD : bytes - offset;
-        multiply_slab(kernels, tile, bytes);
+        tile.prefetch_lead = streams ? STREAMING_LEAD + fetched : bytes - offset;
+        multiply_slab(kernels, tile, bytes - fetched);
 
         tile.input += tile.strip_count * sizeof(InputStrip);
         tile.accumulates = true;

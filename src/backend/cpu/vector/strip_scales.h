@@ -3,7 +3,7 @@
 #define SNUG_BACKEND_CPU_VECTOR_STRIP_SCALES_H
 
 #include "backend/cpu/blocks/panel.h"
-#include "backend/cpu/vector/specialise.h"
+#include "backend/cpu/vector/fetch.h"
 
 static inline Vec vec_abs(Vec a) {
     return vec_max(a, vec_sub(vec_of(0), a));
@@ -47,7 +47,8 @@ typedef struct Factors {
 } Factors;
 
 SPECIALISED void read_blocks(SlabScales *out, size_t side, const BlockFormat *format,
-                             const uint8_t *block, size_t depth, Factors factors) {
+                             const uint8_t *block, size_t depth, const uint8_t *ahead,
+                             Factors factors) {
     size_t group_count = groups_in(format, depth);
     size_t block_bytes = block_scale_bytes(format);
     size_t offset = factors_offset(format);
@@ -60,6 +61,8 @@ SPECIALISED void read_blocks(SlabScales *out, size_t side, const BlockFormat *fo
         Vec shared = is_e8m0 ? vec_mul(vec_load_e8m0(block), vec_of(0.5F)) : vec_load_f16(block);
 
         UNROLLED for (size_t i = 0; i < factors.count; i++) {
+            fetch(ahead + (first + i) * CACHE_LINE, 1);
+
             Vec scale = shared;
             if (factors.bits > 0) {
                 Vec factor = load_factor(block + offset, i, factors.bits);
@@ -79,23 +82,23 @@ SPECIALISED void read_blocks(SlabScales *out, size_t side, const BlockFormat *fo
 }
 
 static void read_scales(SlabScales *out, size_t side, const BlockFormat *format,
-                        const uint8_t *slab, size_t depth) {
+                        const uint8_t *slab, size_t depth, const uint8_t *ahead) {
     uint32_t bits = format->factor_bits;
 
     if (bits == 0 && format->has_minimum)
-        read_blocks(out, side, format, slab, depth, (Factors){1, 0, true});
+        read_blocks(out, side, format, slab, depth, ahead, (Factors){1, 0, true});
     else if (bits == 0)
-        read_blocks(out, side, format, slab, depth, (Factors){1, 0, false});
+        read_blocks(out, side, format, slab, depth, ahead, (Factors){1, 0, false});
     else if (bits == 4)
-        read_blocks(out, side, format, slab, depth, (Factors){16, 4, true});
+        read_blocks(out, side, format, slab, depth, ahead, (Factors){16, 4, true});
     else if (bits == 8)
-        read_blocks(out, side, format, slab, depth, (Factors){16, 8, false});
+        read_blocks(out, side, format, slab, depth, ahead, (Factors){16, 8, false});
     else if (format->has_minimum)
-        read_blocks(out, side, format, slab, depth, (Factors){8, 6, true});
+        read_blocks(out, side, format, slab, depth, ahead, (Factors){8, 6, true});
     else if (format->group == HALF_DEPTH)
-        read_blocks(out, side, format, slab, depth, (Factors){16, 6, false});
+        read_blocks(out, side, format, slab, depth, ahead, (Factors){16, 6, false});
     else
-        read_blocks(out, side, format, slab, depth, (Factors){8, 6, false});
+        read_blocks(out, side, format, slab, depth, ahead, (Factors){8, 6, false});
 }
 
 #endif

@@ -122,6 +122,16 @@ SPECIALISED void store_strip_sums(const BlockTile *tile, StripShape shape, size_
     }
 }
 
+/* A stream's step is at most a strip of codes, and it has no time to spare for a loop. */
+SPECIALISED void fetch_step(const uint8_t *first, size_t bytes, StripShape shape) {
+    if (shape.rows <= TILE_STREAMING_ROWS) {
+        UNROLLED for (size_t i = 0; i < shape.code_bits; i++)
+            fetch(first + i * CACHE_LINE, shape.rows);
+    } else {
+        ROLLED for (size_t at = 0; at < bytes; at += CACHE_LINE) fetch(first + at, shape.rows);
+    }
+}
+
 SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size_t first_panel) {
     const BlockTile tile = *shared;
     const uint8_t *const *codes = tile.codes + first_panel;
@@ -144,10 +154,8 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
     fetch_outputs(tile.output + column, tile.output_stride, shape.rows, shape.panels);
 
     for (size_t i = 0, ahead = tile.prefetch_lead; i < tile.strip_count; i++) {
-        ROLLED for (size_t at = 0; at < tile.prefetch_step; at += CACHE_LINE) {
-            UNROLLED for (size_t p = 0; p < shape.panels; p++) {
-                fetch(codes[p] + ahead + at, shape.rows);
-            }
+        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
+            fetch_step(codes[p] + ahead, tile.prefetch_step, shape);
         }
         ahead += tile.prefetch_step;
 
