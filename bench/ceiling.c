@@ -45,8 +45,7 @@ multiply_int8(const void *job, uint32_t task, uint32_t thread) {
 
     for (size_t round = 0; round < ROUNDS; round++) {
 #pragma GCC unroll 12
-        for (size_t i = 0; i < CHAINS; i++)
-            __asm__ volatile("vpdpbusd %0, %0, %0" : "+x"(sums[i]));
+        for (size_t i = 0; i < CHAINS; i++) __asm__ volatile("vpdpbusd %0, %0, %0" : "+x"(sums[i]));
     }
 }
 

@@ -28,9 +28,10 @@ pytestmark = needs_a_device
 
 LLAMA = reference("llama")
 
-# A software device compiles a shader for seconds, so it gets one model of each kind. The self-test
-# has its formats, and ggml's CPU device has all the rest.
-KINDS = ["llama", "qwen2-window", "qwen3-moe", "gpt-oss", "qwen3.5", "deepseek", "glm"]
+# A software device compiles a shader for seconds, so it gets one model of each family. The
+# self-test has its formats, and ggml's CPU device has all the rest.
+KINDS = ["llama", "mistral", "smollm3", "qwen2-window", "qwen3", "qwen3-moe", "mixtral"]
+KINDS += ["gpt-oss", "qwen3.5", "qwen3.5-moe", "deepseek", "glm"]
 OTHERS = "ggml-cpu" if os.environ.get("VK_ICD_FILENAMES") else DEVICE
 
 
