@@ -28,7 +28,7 @@ Sampler sampler_layout(Arena *arena, const Kernels *kernels, uint32_t vocab_size
     return sampler;
 }
 
-static bool has_penalties(const Sampling *sampling) {
+bool sampling_has_penalties(const Sampling *sampling) {
     return sampling->repetition_penalty != 1 || sampling->presence_penalty != 0 ||
            sampling->frequency_penalty != 0;
 }
@@ -76,14 +76,15 @@ static void apply_mask(const Sampler *sampler, float *logits, const uint64_t *ma
 /* The logits after biases, penalties and the mask. The originals stay as they are, for logprobs. */
 static const float *adjust(const Sampler *sampler, const float *logits, const Sample *sample) {
     const Sampling *sampling = sample->sampling;
-    if (sampling->bias_count == 0 && !has_penalties(sampling) && !sample->mask) return logits;
+    if (sampling->bias_count == 0 && !sampling_has_penalties(sampling) && !sample->mask)
+        return logits;
 
     float *adjusted = sampler->weights;
     memcpy(adjusted, logits, sampler->vocab_size * sizeof *logits);
 
     for (uint32_t i = 0; i < sampling->bias_count; i++)
         adjusted[sampling->biases[i].token] += sampling->biases[i].value;
-    if (has_penalties(sampling)) apply_penalties(sampler, adjusted, sample);
+    if (sampling_has_penalties(sampling)) apply_penalties(sampler, adjusted, sample);
     if (sample->mask) apply_mask(sampler, adjusted, sample->mask);
     return adjusted;
 }

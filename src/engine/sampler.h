@@ -22,6 +22,9 @@ typedef struct Sampler {
 
 Sampler sampler_layout(Arena *arena, const Kernels *kernels, uint32_t vocab_size);
 
+/* Only then does a draw read the tokens before it. */
+bool sampling_has_penalties(const Sampling *sampling);
+
 void sampler_run(const Sampler *sampler, const float *logits, const Sample *sample,
                  SampleResult *result);
 

@@ -72,3 +72,9 @@ uint32_t wire_get_at_most(WireReader *reader, uint32_t most) {
 Text wire_get_text(WireReader *reader, uint32_t most) {
     return wire_get_bytes(reader, wire_get_at_most(reader, most));
 }
+
+void wire_get_indices(WireReader *reader, uint32_t *indices, uint32_t count, uint32_t bound) {
+    get_field(reader, indices, count * sizeof *indices);
+
+    for (uint32_t i = 0; i < count && !reader->failed; i++) reader->failed = indices[i] >= bound;
+}

@@ -36,6 +36,9 @@ float wire_get_float(WireReader *reader);
 uint32_t wire_get_at_most(WireReader *reader, uint32_t most);
 Text wire_get_text(WireReader *reader, uint32_t most);
 
+/* Copies `count` values out, and fails unless each is below `bound`. */
+void wire_get_indices(WireReader *reader, uint32_t *indices, uint32_t count, uint32_t bound);
+
 static inline bool wire_read_whole(const WireReader *reader) {
     return !reader->failed && reader->rest.length == 0;
 }
