@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 typedef struct Rehearsal {
-    const Stage *stage;
+    Model model; /* The stage's, apart from its peers. */
+    float *outputs;
     EngineSizes sizes;
     uint32_t *zeros; /* Tokens, and the rows that want logits. */
     uint32_t *row_spans;
@@ -29,7 +30,7 @@ static void lay_pages(const Rehearsal *rehearsal, bool are_apart) {
 /* Each span ends at position `end`. */
 static void run_step(const Rehearsal *rehearsal, uint32_t span_count, uint32_t span_rows,
                      uint32_t end) {
-    const Model *model = &rehearsal->stage->model;
+    const Model *model = &rehearsal->model;
     Batch batch = {rehearsal->zeros, rehearsal->row_spans, 0, rehearsal->spans, span_count};
 
     for (uint32_t i = 0; i < span_count; i++) {
@@ -48,9 +49,8 @@ static void run_step(const Rehearsal *rehearsal, uint32_t span_count, uint32_t s
 
     if (model_has_head(model)) {
         uint32_t count = min_u32(batch.row_count, model->logits.rows);
-        model->backend->ops->read_rows(model->backend,
-                                       model_outputs(model, rehearsal->zeros, count),
-                                       rehearsal->stage->outputs);
+        model_read_outputs(model, model_outputs(model, rehearsal->zeros, count),
+                           rehearsal->outputs);
     }
     model->backend->ops->finish(model->backend);
 }
@@ -76,13 +76,16 @@ static void run_steps(const Rehearsal *rehearsal) {
 
 bool rehearsal_run(const Stage *stage, EngineSizes sizes, GpuMode mode, Error *err) {
     Rehearsal rehearsal = {
-        .stage = stage,
+        .model = stage->model,
+        .outputs = stage->outputs,
         .sizes = sizes,
         .zeros = take_zeroed(sizes.max_num_batched_tokens, sizeof(uint32_t)),
         .row_spans = take_zeroed(sizes.max_num_batched_tokens, sizeof(uint32_t)),
         .spans = take_zeroed(sizes.max_num_seqs, sizeof(Span)),
         .pages = take_zeroed(divide_up(sizes.max_model_len, KV_PAGE_TOKENS), sizeof(uint32_t)),
     };
+
+    rehearsal.model.collective = NULL;
 
     Gpu *gpu = stage->gpu.gpu;
     gpu->ops->begin(gpu, mode);

@@ -37,7 +37,7 @@ static bool whole_has_states(ModelLayout layout) {
     Model whole = {.shape = layout.model->shape,
                    .backend = gpu_layout_backend(),
                    .layers = {0, layout.model->shape->layer_count},
-                   .share_count = layout.model->share_count};
+                   .share = SHARE_WHOLE};
 
     layout.model = &whole;
     layout.kv_cache = layout.scratch = layout.host = &counted;
@@ -49,9 +49,10 @@ static void results_layout(Stage *stage, const StageSpec *spec, Arena *host) {
     const Shape *shape = spec->shape;
     stage->results = arena_take(host, spec->sizes.max_num_batched_tokens, sizeof *stage->results);
 
-    Tensor outputs = stage->model.logits;
-    if (spec->device)
-        stage->outputs = arena_take(host, outputs.rows, outputs.columns * sizeof(float));
+    const Model *model = &stage->model;
+    if (spec->device || model->share.count > 1)
+        stage->outputs =
+            arena_take(host, model->logits.rows, model_output_stride(model) * sizeof(float));
 
     if (shape->embeds) {
         stage->hidden_rows =
@@ -75,7 +76,7 @@ static bool weights_layout(Stage *stage, const StageSpec *spec, StageMemory memo
         .backend = stage->model.backend,
         .memory = memory.weights,
         .table = memory.table,
-        .share_count = stage->model.share_count,
+        .share = stage->model.share,
         .requantized = spec->requantized,
     };
     model_layout_weights(&stage->model, &stage->weights);
@@ -96,7 +97,8 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
         .shape = spec->shape,
         .backend = spec->device ? &stage->gpu.backend : &stage->cpu.backend,
         .layers = spec->layers,
-        .share_count = max_u32(spec->share_count, 1),
+        .share = {spec->share_index, max_u32(spec->share_count, 1)},
+        .collective = spec->collective,
         .page_blocks = {.block_bytes = spec->kv_block_bytes,
                         .page_count_max = engine_kv_tokens_max(sizes) / KV_PAGE_TOKENS},
     };
@@ -123,10 +125,10 @@ bool stage_layout(Stage *stage, const StageSpec *spec, StageMemory memory, Error
     stage->model_has_states = stage->model.has_states ||
                               (spec->layers.first == 0 && !is_last && whole_has_states(layout));
 
-    if (is_last)
-        results_layout(stage, spec, memory.host);
-    else
+    if (!is_last)
         passed_layout(stage, memory.host);
+    else if (spec->share_index == 0)
+        results_layout(stage, spec, memory.host);
     return true;
 }
 
@@ -136,6 +138,7 @@ void stage_borrow_threads(Stage *stage, const Stage *owner) {
 }
 
 bool stage_load(Stage *stage, Arena staging, Progress progress, Error *err) {
+    CHECK(stage->model.share.count == 1 || stage->model.collective);
     return (stage->borrows_threads || thread_pool_start(stage->cpu.host.pool, err)) &&
            model_load(&stage->model, &stage->weights, staging, progress, err);
 }
@@ -209,7 +212,6 @@ static const SampleResult *sample_all(Stage *stage, const Step *step) {
         SampleJob job = {
             .stage = stage,
             .samples = step->samples + first,
-            .results = stage->results + first,
             .count = min_u32(rows_max, step->sample_count - first),
         };
 
@@ -217,10 +219,13 @@ static const SampleResult *sample_all(Stage *stage, const Step *step) {
         for (uint32_t i = 0; i < job.count; i++) rows[i] = job.samples[i].row;
 
         Tensor logits = model_outputs(&stage->model, rows, job.count);
-        if (stage->outputs) backend->ops->read_rows(backend, logits, stage->outputs);
+        if (stage->outputs || !stage->results)
+            model_read_outputs(&stage->model, logits, stage->outputs);
+        if (!stage->results) continue; /* The group's first rank samples. */
 
+        job.results = stage->results + first;
         for (uint32_t i = 0; i < job.count; i++) {
-            job.logits[i] = stage->outputs ? stage->outputs + (size_t)i * logits.columns
+            job.logits[i] = stage->outputs ? stage->outputs + i * model_output_stride(&stage->model)
                                            : backend->ops->read_row(backend, logits, i);
             warn_of_nan(stage, job.logits[i]);
         }

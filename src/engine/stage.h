@@ -1,5 +1,9 @@
 /* stage.h: a range of layers on a device, which runs steps.
- * The stage that ends the model also samples, so logits never leave it. */
+ * The stage that ends the model also samples, so logits never leave it.
+ *
+ * Tensor-parallel ranks each have a stage of the same layers and sizes. Every one of them is given
+ * each step and the rows from the stage before, and is collected from. All pass on the same rows.
+ * Only the first gives results: the others read no more of a step's samples than their rows. */
 #ifndef SNUG_ENGINE_STAGE_H
 #define SNUG_ENGINE_STAGE_H
 
@@ -21,9 +25,11 @@ typedef struct StageSpec {
     size_t kv_block_bytes; /* Of a pool shared with other models, on the CPU; else 0. */
     Gpu *device;           /* NULL for the CPU. */
 
-    /* These two are for plans: a stage that has either is measured, and cannot be loaded. */
-    uint32_t share_count; /* Tensor-parallel ranks; 0 or 1 for none. */
     BlockType requantized;
+
+    uint32_t share_count; /* Tensor-parallel ranks; 0 or 1 for none. */
+    uint32_t share_index; /* Each has a layout of its own, and the first has the largest shares. */
+    Collective *collective; /* To run one of several. It must outlast the stage. */
 } StageSpec;
 
 typedef struct StageMemory {
@@ -45,7 +51,7 @@ typedef struct Stage {
 
     bool model_has_states; /* In any of its stages. */
 
-    /* On the host: what the next stage takes, or logits from a GPU. */
+    /* On the host: what the next stage takes, or logits from a GPU or from several ranks. */
     float *passed[PASSED_COUNT];
     float *outputs;
 

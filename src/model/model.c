@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "model/block.h"
+#include "model/exchange.h"
 
 #define BLOCKS_PER_LAYER 2
 #define BLOCK_KINDS_MAX 8
@@ -146,18 +147,20 @@ void model_layout_work(ModelLayout *layout) {
     page_blocks_take_memory(&model->page_blocks, layout->kv_cache, layout->page_count);
 
     if (model_has_head(model)) {
-        uint32_t outputs = shape->embeds ? shape->width : shape->vocab_size;
+        uint32_t outputs =
+            shape->embeds ? shape->width : vocabulary_slice(shape, model->share).count;
         model->selected = ops->take_rows(layout->scratch, layout->logit_rows_max, shape->width);
         model->logits = ops->take_rows(layout->scratch, layout->logit_rows_max, outputs);
     }
     ops->take_workspace(model->backend, layout->scratch, &bounds);
+    if (model->share.count > 1) exchange_layout(layout);
 }
 
 bool model_load(const Model *model, const Weights *weights, Arena staging, Progress progress,
                 Error *err) {
     const Shape *shape = model->shape;
     uint32_t pairs = shape->rope_dims / 2;
-    CHECK(model->share_count == 1 && shape->rope_dims <= HEAD_DIM_MAX);
+    CHECK(model->share.count == 1 && shape->rope_dims <= HEAD_DIM_MAX);
 
     for (uint32_t pair = 0; pair < pairs; pair++)
         model->frequencies[pair] = rope_frequency(&shape->rope, shape->rope_dims, pair);
@@ -181,7 +184,9 @@ void model_forward(const Model *model, const Batch *batch) {
 
     backend->ops->write_vector(backend, model->rope_frequencies, 0, model->shape->rope_dims / 2,
                                DTYPE_F32, model->frequencies);
-    if (tensor_exists(model->embedding))
+    if (model->layers.first == 0 && model->share.count > 1)
+        exchange_embed(model, call.hidden, batch);
+    else if (model->layers.first == 0)
         backend->ops->embed(backend, call.hidden, model->embedding, batch);
     backend->ops->rope_angles(backend, call.angles, model->rope_frequencies,
                               model->shape->rope.amplitude, batch);
@@ -190,6 +195,7 @@ void model_forward(const Model *model, const Batch *batch) {
         call.record = model->blocks[i].record;
         call.scratch = model->blocks[i].scratch;
         model->blocks[i].kind->forward(&call);
+        if (model->share.count > 1) exchange_sum(model, call.hidden);
     }
 }
 
@@ -206,7 +212,19 @@ Tensor model_outputs(const Model *model, const uint32_t *rows, uint32_t count) {
     backend->ops->select_rows(backend, selected, model->hidden, rows);
     if (model->shape->embeds)
         backend->ops->norm(backend, outputs, selected, &model->final_norm);
-    else
+    else if (outputs.columns > 0)
         backend->ops->linear(backend, outputs, selected, &model->final_norm, &model->head);
     return outputs;
+}
+
+void model_read_outputs(const Model *model, Tensor outputs, float *values) {
+    if (model->share.count > 1 && !model->shape->embeds)
+        exchange_gather(model, outputs, values);
+    else if (model->share.index == 0)
+        model->backend->ops->read_rows(model->backend, outputs, values);
+}
+
+size_t model_output_stride(const Model *model) {
+    if (model->shape->embeds) return model->shape->width;
+    return (size_t)exchange_logit_count(model) * model->share.count;
 }

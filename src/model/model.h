@@ -3,6 +3,7 @@
 #ifndef SNUG_MODEL_MODEL_H
 #define SNUG_MODEL_MODEL_H
 
+#include "model/collective.h"
 #include "model/page_blocks.h"
 #include "model/weights.h"
 
@@ -19,7 +20,8 @@ typedef struct Model {
     const Shape *shape;
     Backend *backend;
     LayerRange layers;
-    uint32_t share_count; /* Tensor-parallel ranks. */
+    Share share;
+    Collective *collective; /* Without one, a rank of several only goes through the motions. */
 
     Tensor embedding;
     ModelBlock *blocks; /* Two for each layer. */
@@ -41,6 +43,10 @@ typedef struct Model {
 
     Tensor selected;
     Tensor logits;
+
+    /* On the host, for a rank of several. */
+    float *exchanged;
+    uint32_t *own_tokens;
 } Model;
 
 typedef struct ModelLayout {
@@ -78,7 +84,12 @@ void model_forward(const Model *model, const Batch *batch);
 void model_copy_slot(const Model *model, uint32_t from, uint32_t to);
 
 /* The logits of some rows of the last batch, or from a model that embeds, their normed hidden
- * states. Only these rows pay for the vocabulary. */
+ * states. Only these rows pay for the vocabulary, and a rank only for its own part of it. */
 Tensor model_outputs(const Model *model, const uint32_t *rows, uint32_t count);
+
+/* Copies them to the host, in rows `model_output_stride` floats apart. Every rank calls it for
+ * logits, and only the first is given them. */
+void model_read_outputs(const Model *model, Tensor outputs, float *values);
+size_t model_output_stride(const Model *model);
 
 #endif

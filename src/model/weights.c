@@ -142,7 +142,7 @@ static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *s
                        const StoredMatrix *stored, size_t count) {
     MatrixSpec fused = stored[0].spec;
     fused.rows = 0;
-    fused.columns = share_in_units(spec->inputs, spec->input_unit, weights->share_count);
+    fused.columns = share_in_units(spec->inputs, spec->input_unit, weights->share.count);
     fused.gated = spec->gated;
     fused.head_rows = spec->head_rows;
 
@@ -151,7 +151,7 @@ static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *s
 
     for (size_t i = 0; i < count; i++) {
         Projection part = spec->parts[i];
-        uint32_t rows = share_in_units(part.outputs, part.unit, weights->share_count);
+        uint32_t rows = share_in_units(part.outputs, part.unit, weights->share.count);
 
         if (fused.encoding == ENCODING_BLOCKS)
             add_run(&fused, run_type(&stored[i]), rows);

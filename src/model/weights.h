@@ -7,6 +7,7 @@
 #include "backend/backend.h"
 #include "checkpoint/checkpoint.h"
 #include "model/shape.h"
+#include "model/share.h"
 
 typedef struct WeightSource WeightSource;
 
@@ -27,9 +28,7 @@ typedef struct Weights {
     Arena *memory; /* For the tensors. */
     Arena *table;  /* For the record of their sources. */
 
-    uint32_t
-        share_count; /* Tensor-parallel ranks; the layout is that of the one that holds most. */
-
+    Share share;
     BlockType requantized; /* By --quantization: what plain matrices become as they load. */
 
     WeightSource *first;

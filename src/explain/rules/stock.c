@@ -75,13 +75,13 @@ static double layer_bytes(Checkpoint *checkpoint, const Shape *shape, uint32_t l
     Backend *backend = gpu_layout_backend();
 
     Model model = {
-        .shape = shape, .backend = backend, .layers = {layer, layer + 1}, .share_count = 1};
+        .shape = shape, .backend = backend, .layers = {layer, layer + 1}, .share = SHARE_WHOLE};
     Weights weights = {.checkpoint = checkpoint,
                        .shape = shape,
                        .backend = backend,
                        .memory = &counting,
                        .table = &counting,
-                       .share_count = 1};
+                       .share = SHARE_WHOLE};
 
     model_layout_weights(&model, &weights);
     return (double)weights.stored_bytes;

@@ -42,7 +42,7 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
         .has_bias = shape->attention_out_bias,
     };
 
-    AttentionLayer layer = {.attention = rank_attention(shape, weights->share_count)};
+    AttentionLayer layer = {.attention = rank_attention(shape, weights->share.count)};
     layer.norm = weights_norm(weights, prefix, "input_layernorm", shape->width);
     layer.qkv = weights_linear(weights, prefix, qkv);
     layer.out = weights_linear(weights, prefix, out);
@@ -66,7 +66,7 @@ static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     const Model *model = layout->model;
     uint32_t window = model->shape->layers[number].window;
 
-    Attention spare = rank_attention(model->shape, model->share_count);
+    Attention spare = rank_attention(model->shape, model->share.count);
     Attention *attention = record ? &((AttentionLayer *)record)->attention : &spare;
     attention->cache_is_fp8 = layout->cache_is_fp8;
 
@@ -94,7 +94,7 @@ static CacheNeed cache_need(const Shape *shape, uint32_t number, size_t element_
 }
 
 static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
-    Attention attention = rank_attention(layout->model->shape, layout->model->share_count);
+    Attention attention = rank_attention(layout->model->shape, layout->model->share.count);
     uint32_t width = attention.head_count * attention.head_dim;
     uint32_t kv_width = attention.kv_head_count * attention.head_dim;
 

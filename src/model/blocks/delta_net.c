@@ -29,7 +29,7 @@ static DeltaNet net_layout(Weights *weights, const char *prefix) {
     DeltaNetSizes whole = weights->shape->delta_net;
     uint32_t tap_total = delta_net_channels(whole) * whole.tap_count;
 
-    DeltaNet net = {.sizes = rank_sizes(whole, weights->share_count)};
+    DeltaNet net = {.sizes = rank_sizes(whole, weights->share.count)};
     net.taps = weights_vector(weights, prefix, "linear_attn.conv1d.weight", tap_total);
     net.log_rates = weights_vector(weights, prefix, "linear_attn.A_log", whole.value_head_count);
     net.step_biases =
@@ -77,7 +77,7 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
 
 static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     (void)number;
-    DeltaNetSizes sizes = rank_sizes(layout->model->shape->delta_net, layout->model->share_count);
+    DeltaNetSizes sizes = rank_sizes(layout->model->shape->delta_net, layout->model->share.count);
     size_t slot_bytes = delta_net_slot_bytes(sizes);
 
     const BackendOps *ops = layout->model->backend->ops;
@@ -102,7 +102,7 @@ static CacheNeed cache_need(const Shape *shape, uint32_t number, size_t element_
 }
 
 static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
-    DeltaNetSizes sizes = rank_sizes(layout->model->shape->delta_net, layout->model->share_count);
+    DeltaNetSizes sizes = rank_sizes(layout->model->shape->delta_net, layout->model->share.count);
     uint32_t value_width = delta_net_value_width(sizes);
 
     DeltaNetRows rows;

@@ -98,7 +98,7 @@ static Expert separate_expert(Weights *weights, const char *prefix, const Expert
 static const Expert *routed_layout(Weights *weights, const char *prefix, const ExpertNames *names,
                                    bool stacked) {
     const ExpertShape *shape = &weights->shape->experts;
-    uint32_t count = share_of(shape->routing.expert_count, weights->share_count);
+    uint32_t count = share_of(shape->routing.expert_count, weights->share.count);
     Expert *experts = arena_take(weights->table, count, sizeof *experts);
     size_t before = weights->memory->used;
 
@@ -170,7 +170,7 @@ static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
     const Model *model = layout->model;
     const ExpertShape *shape = &model->shape->experts;
     Routing routing = shape->routing;
-    uint32_t shared_width = share_in_units(shape->shared_width, FFN_UNIT, model->share_count);
+    uint32_t shared_width = share_in_units(shape->shared_width, FFN_UNIT, model->share.count);
     size_t choices = min_size((size_t)layout->rows_max * routing.chosen_count, UINT32_MAX);
 
     MixtureRows rows = {0};

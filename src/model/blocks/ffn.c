@@ -34,7 +34,7 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
 
 static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
     uint32_t width =
-        share_in_units(layout->model->shape->ffn_width, FFN_UNIT, layout->model->share_count);
+        share_in_units(layout->model->shape->ffn_width, FFN_UNIT, layout->model->share.count);
     Tensor activated = layout_take_rows(layout, width);
 
     bounds->linear_inputs = max_u32(bounds->linear_inputs, width);

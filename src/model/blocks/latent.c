@@ -82,7 +82,7 @@ static void queries_layout(LatentLayer *layer, Weights *weights, const char *pre
 
 static LatentAttention attention_layout(Weights *weights, const char *prefix) {
     const LatentShape *latent = &weights->shape->latent;
-    LatentSizes sizes = rank_sizes(weights->shape, weights->share_count);
+    LatentSizes sizes = rank_sizes(weights->shape, weights->share.count);
 
     Norm norm = inner_norm(weights, prefix, "self_attn.kv_a_layernorm", sizes.rank);
     uint32_t head_rows = sizes.key_dim + sizes.value_dim;
@@ -169,7 +169,7 @@ static CacheNeed cache_need(const Shape *shape, uint32_t number, size_t element_
 
 static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
     const LatentShape *latent = &layout->model->shape->latent;
-    LatentSizes sizes = rank_sizes(layout->model->shape, layout->model->share_count);
+    LatentSizes sizes = rank_sizes(layout->model->shape, layout->model->share.count);
     IndexerSizes indexer = latent->indexer;
 
     LatentRows rows = {0};
