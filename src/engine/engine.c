@@ -1,8 +1,8 @@
 #include "engine/engine.h"
 
 #include "base/os.h"
+#include "engine/pipeline.h"
 #include "engine/scheduler.h"
-#include "engine/stage.h"
 
 #define ENGINE_STACK_BYTES (256 * KIB)
 
@@ -21,7 +21,8 @@ typedef struct Rota {
 
 struct Engine {
     Scheduler *scheduler;
-    Stage *stage;
+    Pipeline *pipeline;
+    uint32_t embedding_dims;
     Ending ending;
     Pace pace;
 
@@ -33,17 +34,20 @@ struct Engine {
     EngineStats stats;
 };
 
-Engine *engine_layout(Arena *arena, Stage *stage, EngineSizes sizes) {
-    Scheduler *scheduler = scheduler_layout(arena, sizes, stage->model_has_states);
-    Masker *masker = masker_layout(arena, stage->model.shape->vocab_size, sizes.max_num_seqs);
+Engine *engine_layout(Arena *arena, EngineModel model, EngineSizes sizes) {
+    Scheduler *scheduler = scheduler_layout(arena, sizes, model.has_states);
+    Masker *masker = masker_layout(arena, model.vocab_size, sizes.max_num_seqs);
     Engine *engine = arena_take(arena, 1, sizeof *engine);
     Rota *rota = arena_take(arena, 1, sizeof *rota);
     if (arena_is_measuring(arena)) return NULL;
 
-    kv_pool_add_blocks(scheduler_pool(scheduler), &stage->model.page_blocks);
+    if (model.page_blocks) kv_pool_add_blocks(scheduler_pool(scheduler), model.page_blocks);
     *rota = (Rota){
         .first = engine, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
-    *engine = (Engine){.scheduler = scheduler, .stage = stage, .pace = PACE_AT_START, .rota = rota};
+    *engine = (Engine){.scheduler = scheduler,
+                       .embedding_dims = model.embedding_dims,
+                       .pace = PACE_AT_START,
+                       .rota = rota};
     engine->ending.masker = masker;
     return engine;
 }
@@ -56,8 +60,12 @@ void engine_join(Engine *engine, Engine *first) {
 }
 
 uint32_t engine_embedding_dims(const Engine *engine) {
-    const Shape *shape = engine->stage->model.shape;
-    return shape->embeds ? shape->width : 0;
+    return engine->embedding_dims;
+}
+
+void engine_set_pipeline(Engine *engine, Pipeline *pipeline, uint32_t depth) {
+    CHECK(depth >= 1);
+    engine->pipeline = pipeline;
 }
 
 void engine_set_ending(Engine *engine, const Tokenizer *tokenizer, Tokens eos) {
@@ -113,8 +121,8 @@ static bool take_turn(Engine *engine, bool others_wait) {
     if (step) {
         double start = os_seconds();
         scheduler_add_masks(engine->scheduler, &engine->ending);
-        pipeline_submit(&engine->stage->link, step);
-        const SampleResult *results = pipeline_collect(&engine->stage->link, step);
+        engine->pipeline->submit(engine->pipeline, step);
+        const SampleResult *results = engine->pipeline->collect(engine->pipeline, step);
         double seconds = os_seconds() - start;
 
         engine->clock += seconds;

@@ -5,11 +5,13 @@ void pipeline_append(PipelineStage *first, PipelineStage *stage) {
     first->next = stage;
 }
 
-void pipeline_submit(PipelineStage *first, const Step *step) {
+static void submit(Pipeline *pipeline, const Step *step) {
+    PipelineStage *first = ((LocalPipeline *)pipeline)->first;
     first->submit(first, step, NULL);
 }
 
-const SampleResult *pipeline_collect(PipelineStage *first, const Step *step) {
+static const SampleResult *collect(Pipeline *pipeline, const Step *step) {
+    PipelineStage *first = ((LocalPipeline *)pipeline)->first;
     StageOutput output = first->collect(first, step);
 
     for (PipelineStage *stage = first->next; stage; stage = stage->next) {
@@ -17,4 +19,8 @@ const SampleResult *pipeline_collect(PipelineStage *first, const Step *step) {
         output = stage->collect(stage, step);
     }
     return output.results;
+}
+
+LocalPipeline local_pipeline(PipelineStage *first) {
+    return (LocalPipeline){{submit, collect}, first};
 }

@@ -18,6 +18,7 @@ typedef struct StageSpec {
     Checkpoint *checkpoint;
     const Shape *shape;
     LayerRange layers;
+    bool omits_front; /* The model's engine and tokenizer are in another process. */
     EngineSizes sizes;
     uint32_t thread_count;
     const Kernels *kernels;

@@ -1,9 +1,42 @@
 #include "plan/layout.h"
 
+static bool has_layers(const StageSpec *spec) {
+    return spec->layers.first < spec->layers.end;
+}
+
+/* For a front with no stage of its own to ask. */
+static bool model_has_states(StageSpec whole) {
+    whole.layers = (LayerRange){0, whole.shape->layer_count};
+
+    Stage stage;
+    Arena counted = {0};
+    StageMemory memory = {.kv_cache = &counted, .scratch = &counted, .host = &counted};
+    Error err;
+    CHECK(stage_layout(&stage, &whole, memory, &err));
+    return stage.model_has_states;
+}
+
+static Engine *front_engine_layout(Layout *layout, const StageSpec *spec, Arena *arena) {
+    Stage *stage = has_layers(spec) ? &layout->stage : NULL;
+    EngineModel model = {
+        .vocab_size = spec->shape->vocab_size,
+        .embedding_dims = spec->shape->embeds ? spec->shape->width : 0,
+        .has_states = stage ? stage->model_has_states : model_has_states(*spec),
+        .page_blocks = stage ? &stage->model.page_blocks : NULL,
+    };
+
+    Engine *engine = engine_layout(arena, model, spec->sizes);
+    if (engine && stage) {
+        layout->local = local_pipeline(&stage->link);
+        engine_set_pipeline(engine, &layout->local.pipeline, 1);
+    }
+    return engine;
+}
+
 static void front_layout(Layout *layout, const StageSpec *spec, Arena arenas[REGION_COUNT]) {
     Arena *requests = &arenas[REGION_REQUESTS];
 
-    layout->engine = engine_layout(&arenas[REGION_ENGINE], &layout->stage, spec->sizes);
+    layout->engine = front_engine_layout(layout, spec, &arenas[REGION_ENGINE]);
     layout->tokenizer = tokenizer_layout(requests, spec->shape->vocab_size);
     layout->chat_template = chat_template_layout(requests);
     layout->request_memory = request_memory_layout(
@@ -24,9 +57,11 @@ static bool lay_out(Layout *layout, const StageSpec *spec, Arena arenas[REGION_C
                     bool with_weights, Error *err) {
     StageMemory memory = layout_stage_memory(arenas);
     if (!with_weights) memory.weights = NULL;
-    if (!stage_layout(&layout->stage, spec, memory, err)) return false;
 
-    if (spec->layers.first == 0) front_layout(layout, spec, arenas);
+    *layout = (Layout){0};
+    if (has_layers(spec) && !stage_layout(&layout->stage, spec, memory, err)) return false;
+
+    if (spec->layers.first == 0 && !spec->omits_front) front_layout(layout, spec, arenas);
     return true;
 }
 

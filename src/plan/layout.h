@@ -1,6 +1,8 @@
 /* layout.h: everything that one stage of a model takes, in one function.
  * The planner runs it on arenas that count and the loader on real ones: there is no other formula.
- */
+ *
+ * A stage that starts at layer 0 comes with the model's front (engine, tokenizer, template and
+ * requests) unless its spec omits that. With the layers {0, 0} there is a front and no stage. */
 #ifndef SNUG_PLAN_LAYOUT_H
 #define SNUG_PLAN_LAYOUT_H
 
@@ -51,6 +53,7 @@ static inline size_t region_bytes(const Footprint *footprint, Region region) {
 /* Holds a Stage, so it stays where it was laid out. */
 typedef struct Layout {
     Stage stage;
+    LocalPipeline local; /* From `stage` on. The engine has it, until it is given another. */
     Engine *engine;
     Tokenizer *tokenizer;
     ChatTemplate *chat_template;

@@ -40,6 +40,14 @@ void server_offer(Server *server, const Offer *offer);
 
 void server_ready(Server *server, const Service *service);
 
+/* From any thread, before server_ready: /health and refused requests give this reason, which is
+ * copied, until the next progress is reported. Afterwards see engine_suspend. */
+void server_report_waiting(Server *server, const char *reason);
+
+/* From any thread, after server_ready: what /plan, /metrics and the page show, for the same models.
+ * Neither is copied. Those that they replace are not read again once this returns. */
+void server_replace_plan(Server *server, const Plan *plan, Text plan_json);
+
 /* Turns new requests away, and waits up to this long for the others to be answered. */
 void server_drain(Server *server, uint32_t seconds);
 
