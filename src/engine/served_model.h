@@ -13,6 +13,7 @@ typedef struct ServedModel {
     Sampling default_sampling;         /* From generation_config.json; the seed is not set. */
     uint32_t vocab_size;
     uint32_t max_model_len;
+    uint32_t biases_max; /* Of one request, where steps cross a wire; else 0 for no limit. */
 } ServedModel;
 
 #endif

@@ -14,7 +14,12 @@
 #include "engine/sampler.h"
 #include "model/model.h"
 
-typedef struct StageSpec {
+typedef struct StageSpec StageSpec;
+
+/* Lays out what joins a stage to those of other processes, such as buffers for messages. */
+typedef void *LinkLayout(Arena *host, const StageSpec *spec);
+
+struct StageSpec {
     Checkpoint *checkpoint;
     const Shape *shape;
     LayerRange layers;
@@ -31,7 +36,9 @@ typedef struct StageSpec {
     uint32_t share_count; /* Tensor-parallel ranks; 0 or 1 for none. */
     uint32_t share_index; /* Each has a layout of its own, and the first has the largest shares. */
     Collective *collective; /* To run one of several. It must outlast the stage. */
-} StageSpec;
+
+    LinkLayout *link_layout; /* Or NULL. */
+};
 
 typedef struct StageMemory {
     Arena *weights; /* NULL leaves the weights and their table out of a measurement. */

@@ -61,6 +61,7 @@ static bool lay_out(Layout *layout, const StageSpec *spec, Arena arenas[REGION_C
     *layout = (Layout){0};
     if (has_layers(spec) && !stage_layout(&layout->stage, spec, memory, err)) return false;
 
+    if (spec->link_layout) layout->link = spec->link_layout(&arenas[REGION_RECORDS], spec);
     if (spec->layers.first == 0 && !spec->omits_front) front_layout(layout, spec, arenas);
     return true;
 }

@@ -54,6 +54,7 @@ static inline size_t region_bytes(const Footprint *footprint, Region region) {
 typedef struct Layout {
     Stage stage;
     LocalPipeline local; /* From `stage` on. The engine has it, until it is given another. */
+    void *link;          /* From the spec's `link_layout`. */
     Engine *engine;
     Tokenizer *tokenizer;
     ChatTemplate *chat_template;

@@ -60,6 +60,13 @@ static bool read_biases(const Call *call, Sampling *sampling, Error *err) {
         return fail(err, "'logit_bias' must be an object from token ids to numbers, not %s",
                     json_kind(object));
 
+    uint32_t most = call->model->biases_max;
+    if (most > 0 && json_object_size(object) > most)
+        return fail(err,
+                    "'logit_bias' names %zu tokens, and a model that is split between processes "
+                    "takes %u; name fewer",
+                    json_object_size(object), most);
+
     TokenScore *biases = call_take(call, json_object_size(object), sizeof *biases, err);
     if (!biases) return false;
 
