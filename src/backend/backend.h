@@ -75,11 +75,14 @@ typedef struct BackendOps {
 
     void (*copy_slot)(Backend *backend, Tensor store, uint32_t from, uint32_t to);
 
+    void (*clear_rows)(Backend *backend, Tensor rows);
+
     /* Row i of `out` becomes row `rows[i]` of `in`. */
     void (*select_rows)(Backend *backend, Tensor out, Tensor in, const uint32_t *rows);
 
-    /* For stages and samplers, never for models. These finish the ops so far, and copy packed rows.
-     * Rows that are on the host can also be read in place; elsewhere `read_row` is NULL. */
+    /* For stages, samplers and exchanges, never for blocks. These finish the ops so far, and copy
+     * packed rows. Rows that are on the host can also be read in place; elsewhere `read_row` is
+     * NULL. */
     void (*read_rows)(Backend *backend, Tensor rows, float *values);
     void (*write_rows)(Backend *backend, Tensor rows, const float *values);
     const float *(*read_row)(Backend *backend, Tensor rows, uint32_t row);

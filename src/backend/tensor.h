@@ -80,6 +80,10 @@ typedef struct Norm {
 typedef struct Linear {
     Tensor weight; /* [outputs, inputs] */
     Tensor bias;
+
+    /* A rank's inputs may begin and end inside a block of weights. It holds the whole blocks, and
+     * the inputs that it lacks count as zero: this many before its own, and any after. */
+    uint32_t input_offset;
 } Linear;
 
 typedef struct Backend Backend;

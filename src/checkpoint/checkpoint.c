@@ -177,12 +177,26 @@ const char *checkpoint_folder(const Checkpoint *checkpoint) {
     return checkpoint->source->folder.text;
 }
 
-/* Opening costs little beside a read of weights, and so hundreds of shards hold no descriptors. */
 bool checkpoint_read(Checkpoint *checkpoint, const StoredTensor *tensor, uint64_t offset,
                      size_t bytes, void *out, Error *err) {
-    CHECK(offset <= tensor->bytes && bytes <= tensor->bytes - offset);
-    if (tensor->view == VIEW_JOINED)
-        return view_read_joined(checkpoint, tensor, offset, bytes, out, err);
+    return checkpoint_read_lines(checkpoint, tensor, (StoredLines){offset, 1, bytes, bytes, bytes},
+                                 out, err);
+}
+
+/* Opening costs little beside a read of weights, and so hundreds of shards hold no descriptors. */
+bool checkpoint_read_lines(Checkpoint *checkpoint, const StoredTensor *tensor, StoredLines lines,
+                           void *out, Error *err) {
+    size_t extent = (lines.count - 1) * lines.stride + lines.bytes;
+    CHECK(lines.count > 0 && lines.offset <= tensor->bytes &&
+          extent <= tensor->bytes - lines.offset);
+
+    if (lines.bytes == lines.stride && lines.bytes == lines.out_stride)
+        lines = (StoredLines){lines.offset, 1, extent, extent, extent};
+
+    if (tensor->view == VIEW_JOINED) {
+        CHECK(lines.count == 1);
+        return view_read_joined(checkpoint, tensor, lines.offset, lines.bytes, out, err);
+    }
 
     Path path;
     const char *file = checkpoint->files.table.files.names[tensor->file];
@@ -191,7 +205,10 @@ bool checkpoint_read(Checkpoint *checkpoint, const StoredTensor *tensor, uint64_
     int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return fail(err, "cannot open %s: %s", path.text, strerror(errno));
 
-    bool done = view_read(descriptor, path.text, tensor, offset, bytes, out, err);
+    bool done = true;
+    for (size_t i = 0; done && i < lines.count; i++)
+        done = view_read(descriptor, path.text, tensor, lines.offset + i * lines.stride,
+                         lines.bytes, (uint8_t *)out + i * lines.out_stride, err);
     close(descriptor);
     return done;
 }

@@ -94,4 +94,17 @@ const char *checkpoint_folder(const Checkpoint *checkpoint);
 bool checkpoint_read(Checkpoint *checkpoint, const StoredTensor *tensor, uint64_t offset,
                      size_t bytes, void *out, Error *err);
 
+/* Runs of a tensor's data at even distances, such as some columns of each row. */
+typedef struct StoredLines {
+    uint64_t offset;
+    size_t count;
+    size_t bytes; /* Of each. */
+    size_t stride;
+    size_t out_stride;
+} StoredLines;
+
+/* Nothing between them is read. */
+bool checkpoint_read_lines(Checkpoint *checkpoint, const StoredTensor *tensor, StoredLines lines,
+                           void *out, Error *err);
+
 #endif

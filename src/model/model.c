@@ -32,9 +32,21 @@ static const Block *block_kind(const Model *model, uint32_t index) {
     return index % BLOCKS_PER_LAYER == 0 ? layer->mixer : layer->ffn;
 }
 
+bool model_check_ranks(const Shape *shape, uint32_t rank_count, Error *err) {
+    if (rank_count <= shape->head_count) return true;
+
+    return fail_as(err, ERROR_USAGE,
+                   "--tensor-parallel-size is %u, and the model has only %u attention heads to "
+                   "share; pass %u or less, and use more devices with --pipeline-parallel-size",
+                   rank_count, shape->head_count, shape->head_count);
+}
+
 static Linear vocabulary_matrix(Weights *weights, const char *prefix, const char *name) {
+    Slice held = vocabulary_slice(weights->shape, weights->share);
+    if (held.count == 0) return (Linear){0};
+
     LinearSpec spec = {
-        .parts = {{name, weights->shape->vocab_size, .unit = 1}},
+        .parts = {{name, weights->shape->vocab_size, held}},
         .inputs = weights->shape->width,
         .is_vocabulary = true,
     };
@@ -113,6 +125,11 @@ Tensor layout_take_rows(ModelLayout *layout, uint32_t columns) {
     return layout->model->backend->ops->take_rows(layout->scratch, layout->rows_max, columns);
 }
 
+void bounds_take_inputs(OpBounds *bounds, const Shape *shape, uint32_t held, uint32_t size) {
+    uint32_t widened = min_u32(held + 2 * shape->block_width, size);
+    bounds->linear_inputs = max_u32(bounds->linear_inputs, widened);
+}
+
 static void blocks_layout(ModelLayout *layout, OpBounds *bounds) {
     Model *model = layout->model;
     ModelBlock kinds[BLOCK_KINDS_MAX] = {0};
@@ -160,7 +177,7 @@ bool model_load(const Model *model, const Weights *weights, Arena staging, Progr
                 Error *err) {
     const Shape *shape = model->shape;
     uint32_t pairs = shape->rope_dims / 2;
-    CHECK(model->share.count == 1 && shape->rope_dims <= HEAD_DIM_MAX);
+    CHECK(shape->rope_dims <= HEAD_DIM_MAX);
 
     for (uint32_t pair = 0; pair < pairs; pair++)
         model->frequencies[pair] = rope_frequency(&shape->rope, shape->rope_dims, pair);
@@ -168,9 +185,13 @@ bool model_load(const Model *model, const Weights *weights, Arena staging, Progr
 
     if (!weights_load(weights, staging, progress, err)) return false;
 
-    if (model->layers.first == 0 && model_has_head(model))
+    if (model->layers.first == 0 && model_has_head(model) && model->share.count == 1)
         weights_warn_of_unclaimed(weights, staging);
     return true;
+}
+
+void block_begin_sum(const BlockCall *call) {
+    if (call->share.index > 0) call->backend->ops->clear_rows(call->backend, call->hidden);
 }
 
 void model_forward(const Model *model, const Batch *batch) {
@@ -180,6 +201,7 @@ void model_forward(const Model *model, const Batch *batch) {
         .batch = batch,
         .hidden = tensor_first_rows(model->hidden, batch->row_count),
         .angles = tensor_first_rows(model->angles, batch->row_count),
+        .share = model->share,
     };
 
     backend->ops->write_vector(backend, model->rope_frequencies, 0, model->shape->rope_dims / 2,
@@ -194,7 +216,11 @@ void model_forward(const Model *model, const Batch *batch) {
     for (uint32_t i = 0; i < block_count(model); i++) {
         call.record = model->blocks[i].record;
         call.scratch = model->blocks[i].scratch;
-        model->blocks[i].kind->forward(&call);
+
+        if (call.record)
+            model->blocks[i].kind->forward(&call);
+        else
+            block_begin_sum(&call);
         if (model->share.count > 1) exchange_sum(model, call.hidden);
     }
 }

@@ -69,6 +69,9 @@ static inline bool model_has_head(const Model *model) {
     return model->layers.end == model->shape->layer_count;
 }
 
+/* Whether so many tensor-parallel ranks can share each layer. Their shares need not be even. */
+bool model_check_ranks(const Shape *shape, uint32_t rank_count, Error *err);
+
 /* Two halves of one layout, on a Model that has its first four members. A search may measure the
  * second without the first. Faults in the checkpoint are left in `weights`. */
 void model_layout_weights(Model *model, Weights *weights);

@@ -68,6 +68,15 @@ static void find_tensor_names(const Checkpoint *checkpoint, Shape *shape) {
     shape->embeds = true;
 }
 
+static uint32_t find_block_width(const Checkpoint *checkpoint) {
+    if (!checkpoint_gguf_name(checkpoint)) return FP8_BLOCK;
+
+    uint32_t width = block_formats[BLOCK_Q8_0].weights;
+    for (size_t i = 0; i < checkpoint_tensor_count(checkpoint); i++)
+        width = max_u32(width, block_formats[checkpoint_tensor_at(checkpoint, i)->block].weights);
+    return width;
+}
+
 static bool check_expert_total(const Shape *shape, Error *err) {
     uint32_t total = 0;
     for (uint32_t i = 0; i < shape->layer_count; i++)
@@ -90,6 +99,7 @@ bool shape_read(const Checkpoint *checkpoint, Shape *shape, Error *err) {
         return fail_in(err, "%s", checkpoint_config_name(checkpoint));
 
     find_tensor_names(checkpoint, shape);
+    shape->block_width = find_block_width(checkpoint);
     return true;
 }
 

@@ -39,6 +39,9 @@ typedef struct Shape {
     const char *prefix; /* Before "layers.", "embed_tokens" and "norm" in tensor names. */
     bool embeds;        /* Gives embeddings, and no logits. */
 
+    /* A multiple of the inputs that share a scale in any of its matrices, quantized here or not. */
+    uint32_t block_width;
+
     uint32_t vocab_size;
     uint32_t width;
     uint32_t ffn_width;

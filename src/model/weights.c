@@ -19,18 +19,22 @@ static void record(Weights *weights, WeightSource source) {
     weights->last = kept;
 }
 
-/* Fills `source.count` elements of its target from one of a tensor's `stack_count` rows. */
+static Slice or_all(Slice slice, uint32_t size) {
+    return slice.count > 0 ? slice : (Slice){.count = size};
+}
+
+/* From one of a tensor's `stack_count` rows. */
 static void record_vector(Weights *weights, Name name, uint32_t stack_count, WeightSource source) {
     DType dtype = weights->shape->dtype;
 
     if (!is_estimating(weights)) {
         source.parts.values = stored_find_vector(
-            weights, name.text, (uint64_t)stack_count * source.count, &weights->error);
+            weights, name.text, (uint64_t)stack_count * source.row_count, &weights->error);
         weights->failed = !source.parts.values;
         if (source.parts.values) dtype = source.parts.values->dtype;
     }
 
-    weights->stored_bytes += source.count * dtype_bytes(dtype);
+    weights->stored_bytes += slice_total(source.rows, source.row_count) * dtype_bytes(dtype);
     record(weights, source);
 }
 
@@ -100,13 +104,16 @@ static Linear take_from_stack(Weights *weights, MatrixSpec spec, bool has_bias) 
     return linear;
 }
 
-static Linear take_linear(Weights *weights, MatrixSpec spec, BlockType requantized, bool has_bias) {
-    if (spec.encoding == ENCODING_PLAIN && requantized != BLOCK_NONE &&
-        spec.columns % block_formats[requantized].weights == 0) {
+static MatrixSpec requantize(MatrixSpec spec, BlockType type) {
+    if (spec.encoding == ENCODING_PLAIN && type != BLOCK_NONE &&
+        spec.columns % block_formats[type].weights == 0) {
         spec.encoding = ENCODING_BLOCKS;
-        spec.runs[0] = (BlockRun){.type = requantized, .rows = spec.rows};
+        spec.runs[0] = (BlockRun){.type = type, .rows = spec.rows};
     }
+    return spec;
+}
 
+static Linear take_linear(Weights *weights, MatrixSpec spec, bool has_bias) {
     const BackendOps *ops = weights->backend->ops;
     if (weights->stacks.count > 0 && ops->take_stack)
         return take_from_stack(weights, spec, has_bias);
@@ -137,12 +144,11 @@ static BlockType run_type(const StoredMatrix *stored) {
     return values && values->block != BLOCK_NONE ? values->block : BLOCK_Q8_0;
 }
 
-/* The one matrix that holds a rank's share of every part. */
+/* The one matrix that holds a rank's rows of every part. */
 static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *spec,
                        const StoredMatrix *stored, size_t count) {
     MatrixSpec fused = stored[0].spec;
     fused.rows = 0;
-    fused.columns = share_in_units(spec->inputs, spec->input_unit, weights->share.count);
     fused.gated = spec->gated;
     fused.head_rows = spec->head_rows;
 
@@ -151,7 +157,7 @@ static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *s
 
     for (size_t i = 0; i < count; i++) {
         Projection part = spec->parts[i];
-        uint32_t rows = share_in_units(part.outputs, part.unit, weights->share.count);
+        uint32_t rows = slice_total(or_all(part.held, part.outputs), part.outputs);
 
         if (fused.encoding == ENCODING_BLOCKS)
             add_run(&fused, run_type(&stored[i]), rows);
@@ -162,17 +168,35 @@ static MatrixSpec fuse(Weights *weights, const char *prefix, const LinearSpec *s
         if (stored[i].spec.dtype != fused.dtype) fused.dtype = DTYPE_F32;
 
         if (fused.rows % PART_ALIGNMENT != 0) fused.ragged = true;
+        if (fused.encoding == ENCODING_FP8_BLOCKS && part.held.first % PART_ALIGNMENT != 0)
+            fused.ragged = true;
         fused.rows += rows;
     }
-
-    /* A rank holds whole blocks. */
-    for (size_t i = 0; i < BLOCK_RUNS_MAX && fused.runs[i].rows > 0; i++)
-        fused.columns =
-            (uint32_t)round_up(fused.columns, block_formats[fused.runs[i].type].weights);
 
     /* The second half of a gated matrix is aligned afresh, which suits only two whole parts. */
     if (spec->gated) fused.ragged = count != 2;
     return fused;
+}
+
+/* The inputs that share a scale. */
+static uint32_t block_inputs(const MatrixSpec *spec) {
+    if (spec->encoding == ENCODING_FP8_BLOCKS) return FP8_BLOCK;
+
+    uint32_t inputs = max_u32(encoding_fp4_group(spec->encoding), 1);
+    for (size_t i = 0; i < BLOCK_RUNS_MAX && spec->runs[i].rows > 0; i++)
+        inputs = max_u32(inputs, block_formats[spec->runs[i].type].weights);
+    return inputs;
+}
+
+static void record_rows(Weights *weights, WeightSource source, const StoredMatrix *stored) {
+    double rows = slice_total(source.rows, source.row_count) / (double)source.row_count;
+    double columns = slice_total(source.columns, source.column_count) / (double)source.column_count;
+    weights->stored_bytes += (uint64_t)((double)stored->bytes * rows * columns);
+
+    source.kind = SOURCE_ROWS;
+    source.parts = stored->parts;
+    source.scale_divides = stored->scale_divides;
+    record(weights, source);
 }
 
 Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec) {
@@ -183,24 +207,32 @@ Linear weights_linear(Weights *weights, const char *prefix, LinearSpec spec) {
     for (; count < COUNT(spec.parts) && spec.parts[count].name; count++) {
         modules[count] = name_join(prefix, spec.parts[count].name);
         stored[count] = find_part(weights, modules[count].text, spec.parts[count].outputs, &spec);
-        weights->stored_bytes += stored[count].bytes;
     }
 
-    MatrixSpec fused = fuse(weights, prefix, &spec, stored, count);
-    Linear linear = take_linear(weights, fused, requantized_type(weights, &spec), spec.has_bias);
+    MatrixSpec fused =
+        requantize(fuse(weights, prefix, &spec, stored, count), requantized_type(weights, &spec));
+    Slice inputs = or_all(spec.held_inputs, spec.inputs);
+    Slice columns = slice_widened(inputs, spec.inputs, block_inputs(&fused));
+    fused.columns = slice_total(columns, spec.inputs);
 
-    for (uint32_t i = 0, first = 0; i < count; first += spec.parts[i++].outputs) {
+    bool has_bias = spec.has_bias && (spec.held_inputs.count == 0 || weights->share.index == 0);
+    Linear linear = take_linear(weights, fused, has_bias);
+    linear.input_offset = inputs.first - columns.first;
+
+    for (uint32_t i = 0, first = 0; i < count; i++) {
         uint32_t outputs = spec.parts[i].outputs;
-        record(weights, (WeightSource){.kind = SOURCE_ROWS,
-                                       .parts = stored[i].parts,
-                                       .scale_divides = stored[i].scale_divides,
-                                       .target = linear.weight,
-                                       .first = first,
-                                       .count = outputs});
+        WeightSource source = {.row_count = outputs,
+                               .column_count = spec.inputs,
+                               .rows = or_all(spec.parts[i].held, outputs),
+                               .columns = columns,
+                               .target = linear.weight,
+                               .first = first};
+        record_rows(weights, source, &stored[i]);
+        first += slice_total(source.rows, outputs);
 
-        WeightSource bias = {
-            .kind = SOURCE_VECTOR, .target = linear.bias, .first = first, .count = outputs};
-        if (spec.has_bias) record_vector(weights, name_join(modules[i].text, ".bias"), 1, bias);
+        source.kind = SOURCE_VECTOR;
+        source.target = linear.bias;
+        if (has_bias) record_vector(weights, name_join(modules[i].text, ".bias"), 1, source);
     }
     return linear;
 }
@@ -226,27 +258,34 @@ Linear weights_stacked(Weights *weights, const char *prefix, StackSpec spec, uin
 
     bool is_transposed = spec.transposed && stored.spec.encoding == ENCODING_PLAIN;
     bool stays_plain = is_transposed && spec.outputs > TRANSPOSED_ROWS_MAX;
-    Linear linear = take_linear(weights, stored.spec,
-                                stays_plain ? BLOCK_NONE : weights->requantized, spec.has_bias);
+    if (!stays_plain) stored.spec = requantize(stored.spec, weights->requantized);
+    Linear linear = take_linear(weights, stored.spec, spec.has_bias);
 
     record(weights, (WeightSource){.kind = is_transposed ? SOURCE_COLUMNS : SOURCE_ROWS,
                                    .parts = stored.parts,
                                    .index = index,
-                                   .target = linear.weight,
-                                   .count = spec.outputs});
+                                   .row_count = spec.outputs,
+                                   .column_count = spec.inputs,
+                                   .rows = {.count = spec.outputs},
+                                   .columns = {.count = spec.inputs},
+                                   .target = linear.weight});
     if (!spec.has_bias) return linear;
 
     WeightSource bias = {.kind = spec.interleaved ? SOURCE_VECTOR_INTERLEAVED : SOURCE_VECTOR,
                          .index = index,
-                         .target = linear.bias,
-                         .count = spec.outputs};
+                         .row_count = spec.outputs,
+                         .rows = {.count = spec.outputs},
+                         .target = linear.bias};
     record_vector(weights, name_join(name.text, "_bias"), spec.count, bias);
     return linear;
 }
 
 static Tensor take_vector(Weights *weights, Name name, uint32_t count, SourceKind kind) {
     Tensor vector = weights->backend->ops->take_vector(weights->memory, count);
-    record_vector(weights, name, 1, (WeightSource){.kind = kind, .target = vector, .count = count});
+    WeightSource source = {
+        .kind = kind, .row_count = count, .rows = {.count = count}, .target = vector};
+
+    record_vector(weights, name, 1, source);
     return vector;
 }
 
@@ -258,4 +297,20 @@ Norm weights_norm(Weights *weights, const char *prefix, const char *name, uint32
 
 Tensor weights_vector(Weights *weights, const char *prefix, const char *name, uint32_t count) {
     return take_vector(weights, name_join(prefix, name), count, SOURCE_VECTOR);
+}
+
+Tensor weights_vector_slices(Weights *weights, const char *prefix, const char *name, uint32_t count,
+                             const Slice *slices, size_t slice_count) {
+    uint32_t held = 0;
+    for (size_t i = 0; i < slice_count; i++) held += slice_total(slices[i], count);
+
+    WeightSource source = {.kind = SOURCE_VECTOR, .row_count = count};
+    source.target = weights->backend->ops->take_vector(weights->memory, held);
+
+    for (size_t i = 0; i < slice_count; i++) {
+        source.rows = slices[i];
+        record_vector(weights, name_join(prefix, name), 1, source);
+        source.first += slice_total(slices[i], count);
+    }
+    return source.target;
 }

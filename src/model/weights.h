@@ -33,7 +33,7 @@ typedef struct Weights {
 
     WeightSource *first;
     WeightSource *last;
-    uint64_t stored_bytes;
+    uint64_t stored_bytes; /* Of the rank's share. */
     size_t idle_bytes; /* Of `memory`, what one token does not read: for the ceiling on speed. */
 
     IgnoreMemo ignored;
@@ -44,31 +44,18 @@ typedef struct Weights {
     Error error;
 } Weights;
 
-/* A feed-forward is split between ranks on the edges of FP8's blocks. */
-#define FFN_UNIT 128
-
-/* The most that one rank holds of `count` things that are not divided further. */
-static inline uint32_t share_of(uint32_t count, uint32_t share_count) {
-    return (uint32_t)divide_up(count, share_count);
-}
-
-static inline uint32_t share_in_units(uint32_t size, uint32_t unit, uint32_t share_count) {
-    if (unit == 0) return size;
-    return min_u32(size, share_of(share_of(size, unit), share_count) * unit);
-}
-
 /* One stored linear: PREFIX + NAME + ".weight", and ".bias" where there is one. */
 typedef struct Projection {
     const char *name;
     uint32_t outputs;
-    uint32_t unit; /* Ranks split the outputs in whole units of this many; 0 keeps them whole. */
+    Slice held; /* Left out, all are. A rank that holds none does not name the linear. */
 } Projection;
 
 /* Stored linears that read the same input, stacked into one. */
 typedef struct LinearSpec {
     Projection parts[4];
     uint32_t inputs;
-    uint32_t input_unit; /* Likewise for the inputs. */
+    Slice held_inputs; /* Likewise. The outputs are then summed, so the first rank has the bias. */
     bool is_vocabulary;
     bool is_router;
     bool has_bias;
@@ -83,6 +70,10 @@ Norm weights_norm(Weights *weights, const char *prefix, const char *name, uint32
 
 /* PREFIX + NAME, of any shape that has `count` elements, as it is. */
 Tensor weights_vector(Weights *weights, const char *prefix, const char *name, uint32_t count);
+
+/* Some slices of it, one after another. */
+Tensor weights_vector_slices(Weights *weights, const char *prefix, const char *name, uint32_t count,
+                             const Slice *slices, size_t slice_count);
 
 /* Experts' linears stored as one tensor, PREFIX + NAME, of [count, outputs, inputs]. In MXFP4 it is
  * NAME + "_blocks" and "_scales". Biases are NAME + "_bias", of [count, outputs]. */

@@ -26,8 +26,48 @@ static void *read_items(Loader *loader, Arena *staging, const StoredTensor *stor
     return items;
 }
 
+/* So many of a row's columns take so many of a tensor's bytes. */
+typedef struct Packing {
+    size_t columns;
+    size_t bytes;
+} Packing;
+
+static size_t packed_bytes(Packing packing, size_t columns) {
+    return divide_up(columns, packing.columns) * packing.bytes;
+}
+
+/* The source's columns of some lines of a tensor, into `staging`. NULL on a fault. */
+static void *read_lines(Loader *loader, Arena *staging, const WeightSource *source,
+                        const StoredTensor *stored, size_t first, size_t count, Packing packing) {
+    Slice columns = source->columns;
+    StoredLines lines = {
+        .count = count,
+        .bytes = packed_bytes(packing, columns.count),
+        .stride = packed_bytes(packing, source->column_count),
+        .out_stride = packed_bytes(packing, source->target.columns),
+    };
+    uint8_t *out = arena_take(staging, count, lines.out_stride);
+
+    for (size_t i = 0; i < slice_repeats(columns, source->column_count); i++) {
+        size_t column = columns.first + i * columns.period;
+        CHECK(column % packing.columns == 0 && (i + 1) * lines.bytes <= lines.out_stride);
+
+        lines.offset = first * lines.stride + packed_bytes(packing, column);
+        if (!checkpoint_read_lines(loader->weights->checkpoint, stored, lines,
+                                   out + i * lines.bytes, loader->err))
+            return NULL;
+    }
+    return out;
+}
+
+/* Of the stored tensor, counting through a stack. */
+static size_t stored_row(const WeightSource *source, uint32_t row) {
+    return (size_t)source->index * source->row_count + source->rows.first + row;
+}
+
+/* A share's total is an estimate, where scales do not divide as their weights do. */
 static void advance(Loader *loader, size_t bytes) {
-    loader->loaded_bytes += bytes;
+    loader->loaded_bytes = min_size(loader->loaded_bytes + bytes, loader->weights->stored_bytes);
     progress_report(loader->progress, "loading weights", loader->loaded_bytes,
                     loader->weights->stored_bytes);
 }
@@ -36,9 +76,8 @@ static bool load_vector_piece(Loader *loader, const WeightSource *source, uint32
                               uint32_t count) {
     const StoredTensor *stored = source->parts.values;
     Arena staging = loader->staging;
-    const void *piece =
-        read_items(loader, &staging, stored, (size_t)source->index * source->count + first, count,
-                   dtype_bytes(stored->dtype));
+    const void *piece = read_items(loader, &staging, stored, stored_row(source, first), count,
+                                   dtype_bytes(stored->dtype));
     if (!piece) return false;
 
     Backend *backend = loader->weights->backend;
@@ -51,7 +90,7 @@ static bool load_vector_piece(Loader *loader, const WeightSource *source, uint32
             if (source->kind == SOURCE_VECTOR_PLUS_ONE) values[i] += 1;
         }
 
-        uint32_t start = source->first + (side * source->count + first) / sides;
+        uint32_t start = source->first + (side * source->rows.count + first) / sides;
         backend->ops->write_vector(backend, source->target, start, count / sides, DTYPE_F32,
                                    values);
     }
@@ -61,36 +100,59 @@ static bool load_vector_piece(Loader *loader, const WeightSource *source, uint32
 }
 
 static bool load_vector(Loader *loader, const WeightSource *source) {
-    for (uint32_t first = 0; first < source->count; first += VECTOR_PIECE)
-        if (!load_vector_piece(loader, source, first, min_u32(VECTOR_PIECE, source->count - first)))
+    uint32_t count = source->rows.count;
+
+    for (uint32_t first = 0; first < count; first += VECTOR_PIECE)
+        if (!load_vector_piece(loader, source, first, min_u32(VECTOR_PIECE, count - first)))
             return false;
     return true;
 }
 
-/* A line is a row as it is stored, which is a column of a transposed matrix. */
 static bool load_plain(Loader *loader, const WeightSource *source) {
     const StoredTensor *stored = source->parts.values;
     Backend *backend = loader->weights->backend;
-    bool is_transposed = source->kind == SOURCE_COLUMNS;
 
-    uint32_t lines = (uint32_t)stored->shape[stored->rank - 2];
-    size_t line_bytes = stored->shape[stored->rank - 1] * dtype_bytes(stored->dtype);
-    uint32_t piece_lines = (uint32_t)divide_up(PIECE_BYTES, line_bytes);
+    Packing packing = {1, dtype_bytes(stored->dtype)};
+    size_t row_bytes = packed_bytes(packing, source->target.columns);
+    uint32_t piece_rows = (uint32_t)divide_up(PIECE_BYTES, row_bytes);
 
-    if (is_transposed && source->target.encoding == ENCODING_BLOCKS)
-        piece_lines =
-            (uint32_t)round_up(piece_lines, block_formats[source->target.runs[0].type].weights);
-
-    for (uint32_t line = 0; line < lines; line += piece_lines) {
-        uint32_t count = min_u32(piece_lines, lines - line);
+    for (uint32_t row = 0; row < source->rows.count; row += piece_rows) {
+        uint32_t count = min_u32(piece_rows, source->rows.count - row);
         Arena staging = loader->staging;
-        const void *piece = read_items(loader, &staging, stored,
-                                       (size_t)source->index * lines + line, count, line_bytes);
+        const void *piece =
+            read_lines(loader, &staging, source, stored, stored_row(source, row), count, packing);
         if (!piece) return false;
 
-        (is_transposed ? backend->ops->write_columns : backend->ops->write_matrix)(
-            backend, source->target, source->first + line, count, stored->dtype, piece);
-        advance(loader, count * line_bytes);
+        backend->ops->write_matrix(backend, source->target, source->first + row, count,
+                                   stored->dtype, piece);
+        advance(loader, count * row_bytes);
+    }
+    return true;
+}
+
+/* Only experts are stored so, and a rank holds those whole. */
+static bool load_transposed(Loader *loader, const WeightSource *source) {
+    const StoredTensor *stored = source->parts.values;
+    Backend *backend = loader->weights->backend;
+
+    uint32_t columns = source->column_count;
+    size_t column_bytes = source->row_count * dtype_bytes(stored->dtype);
+    uint32_t piece_columns = (uint32_t)divide_up(PIECE_BYTES, column_bytes);
+
+    if (source->target.encoding == ENCODING_BLOCKS)
+        piece_columns =
+            (uint32_t)round_up(piece_columns, block_formats[source->target.runs[0].type].weights);
+
+    for (uint32_t column = 0; column < columns; column += piece_columns) {
+        uint32_t count = min_u32(piece_columns, columns - column);
+        Arena staging = loader->staging;
+        const void *piece =
+            read_items(loader, &staging, stored, (size_t)source->index * columns + column, count,
+                       column_bytes);
+        if (!piece) return false;
+
+        backend->ops->write_columns(backend, source->target, column, count, stored->dtype, piece);
+        advance(loader, count * column_bytes);
     }
     return true;
 }
@@ -101,13 +163,17 @@ static const float *read_scales(Loader *loader, Arena *staging, const WeightSour
     const StoredTensor *stored = source->parts.scales;
     size_t width = encoding_scale_count(source->target.encoding, source->target.columns);
 
-    size_t rows_sharing = stored_element_count(stored) == 1 ? source->count : 1;
-    if (source->target.encoding == ENCODING_FP8_BLOCKS) rows_sharing = FP8_BLOCK;
+    size_t rows_sharing = stored_element_count(stored) == 1 ? source->row_count : 1;
+    bool is_in_blocks = source->target.encoding == ENCODING_FP8_BLOCKS;
+    if (is_in_blocks) rows_sharing = FP8_BLOCK;
 
     size_t first_line = first / rows_sharing;
     size_t line_count = divide_up(first + count, rows_sharing) - first_line;
-    const void *lines = read_items(loader, staging, stored, first_line, line_count,
-                                   width * dtype_bytes(stored->dtype));
+    size_t bytes = dtype_bytes(stored->dtype);
+    const void *lines = is_in_blocks
+                            ? read_lines(loader, staging, source, stored, first_line, line_count,
+                                         (Packing){FP8_BLOCK, bytes})
+                            : read_items(loader, staging, stored, first_line, line_count, bytes);
     if (!lines) return NULL;
 
     float *scales = arena_take(staging, count, width * sizeof *scales);
@@ -122,55 +188,73 @@ static const float *read_scales(Loader *loader, Arena *staging, const WeightSour
     return scales;
 }
 
+static Packing code_packing(const WeightSource *source) {
+    Encoding encoding = source->target.encoding;
+    if (encoding != ENCODING_BLOCKS) return (Packing){encoding_fp4_group(encoding) > 0 ? 2 : 1, 1};
+
+    const BlockFormat *format = &block_formats[source->parts.values->block];
+    return (Packing){format->weights, format->bytes};
+}
+
 static bool load_quantized(Loader *loader, const WeightSource *source) {
     StoredParts parts = source->parts;
     Backend *backend = loader->weights->backend;
     Tensor target = source->target;
 
-    size_t group = encoding_fp4_group(target.encoding);
-    size_t code_bytes = group > 0 ? target.columns / 2 : target.columns;
-    if (target.encoding == ENCODING_BLOCKS)
-        code_bytes = stored_bytes_of(parts.values, target.columns);
-    size_t group_count = group > 0 ? target.columns / group : 0;
+    Packing codes = code_packing(source);
+    Packing groups = {encoding_fp4_group(target.encoding), 1};
+    size_t row_bytes = packed_bytes(codes, target.columns);
+    if (parts.group_scales) row_bytes += packed_bytes(groups, target.columns);
 
     /* A row's floats are staged twice: as stored, and as F32. */
     size_t float_bytes = 2 * sizeof(float) * encoding_scale_count(target.encoding, target.columns);
-    uint32_t piece_rows = (uint32_t)divide_up(PIECE_BYTES, code_bytes + group_count + float_bytes);
+    uint32_t piece_rows = (uint32_t)divide_up(PIECE_BYTES, row_bytes + float_bytes);
 
-    for (uint32_t row = 0; row < source->count; row += piece_rows) {
-        uint32_t count = min_u32(piece_rows, source->count - row);
-        size_t stored_row = (size_t)source->index * source->count + row;
+    for (uint32_t row = 0; row < source->rows.count; row += piece_rows) {
+        uint32_t count = min_u32(piece_rows, source->rows.count - row);
+        size_t line = stored_row(source, row);
         Arena staging = loader->staging;
 
         QuantizedRows rows = {
-            .codes = read_items(loader, &staging, parts.values, stored_row, count, code_bytes)};
+            .codes = read_lines(loader, &staging, source, parts.values, line, count, codes)};
         if (!rows.codes) return false;
 
         if (parts.group_scales) {
             rows.group_scales =
-                read_items(loader, &staging, parts.group_scales, stored_row, count, group_count);
+                read_lines(loader, &staging, source, parts.group_scales, line, count, groups);
             if (!rows.group_scales) return false;
         }
         if (parts.scales) {
-            rows.scales = read_scales(loader, &staging, source, row, count);
+            rows.scales = read_scales(loader, &staging, source, source->rows.first + row, count);
             if (!rows.scales) return false;
         }
 
         backend->ops->write_quantized(backend, target, source->first + row, count, rows);
-        advance(loader, count * (code_bytes + group_count));
+        advance(loader, count * row_bytes);
     }
 
-    if (parts.scales) advance(loader, parts.scales->bytes);
+    if (parts.scales) advance(loader, parts.scales->bytes * source->rows.count / source->row_count);
     return true;
 }
 
-static bool load_source(Loader *loader, const WeightSource *source) {
-    if (source->kind != SOURCE_ROWS && source->kind != SOURCE_COLUMNS)
-        return load_vector(loader, source);
+/* Its rows, without their repeats. */
+static bool load_rows(Loader *loader, const WeightSource *source) {
+    if (source->kind == SOURCE_COLUMNS) return load_transposed(loader, source);
+    if (source->kind != SOURCE_ROWS) return load_vector(loader, source);
 
     /* The back end quantizes plain numbers that are written to a matrix of blocks. */
     if (source->parts.values->dtype != DTYPE_OTHER) return load_plain(loader, source);
     return load_quantized(loader, source);
+}
+
+static bool load_source(Loader *loader, WeightSource source) {
+    for (uint32_t left = slice_repeats(source.rows, source.row_count); left > 0; left--) {
+        if (!load_rows(loader, &source)) return false;
+
+        source.rows.first += source.rows.period;
+        source.first += source.rows.count;
+    }
+    return true;
 }
 
 bool weights_divide_frequencies(const Weights *weights, float *frequencies, uint32_t count,
@@ -197,6 +281,8 @@ bool weights_load(const Weights *weights, Arena staging, Progress progress, Erro
     Loader loader = {.weights = weights, .staging = staging, .progress = progress, .err = err};
 
     for (const WeightSource *source = weights->first; source; source = source->next)
-        if (!load_source(&loader, source)) return false;
+        if (!load_source(&loader, *source)) return false;
+
+    if (loader.loaded_bytes < weights->stored_bytes) advance(&loader, weights->stored_bytes);
     return true;
 }

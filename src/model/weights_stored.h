@@ -52,9 +52,14 @@ struct WeightSource {
     bool scale_divides;
     uint32_t index; /* In a stack. */
 
+    /* What is stored, and the slices of it that are read. A vector's elements count as rows. */
+    uint32_t row_count;
+    uint32_t column_count;
+    Slice rows;
+    Slice columns;
+
     Tensor target;
-    uint32_t first; /* These two count the target's rows, or a vector's elements. */
-    uint32_t count;
+    uint32_t first; /* The row of the target that they begin at. */
 };
 
 #endif

@@ -44,6 +44,8 @@ static bool describe_model(PlannedModel *planned, const Problem *problem, uint32
     if (subject_has_headers(subject)) return true;
 
     StageSpec whole = problem_whole(problem, model);
+    whole.share_count = 1;
+
     Footprint footprint;
     if (!subject_measure(subject, &whole, &footprint, err)) return false;
 
@@ -63,21 +65,36 @@ static void order_largest_first(const Plan *plan, uint32_t *order) {
     }
 }
 
-/* One stream reads each stage's weights in turn, its ranks' shares all at once. */
-static double reading_seconds(const Problem *problem, uint32_t group, const Footprint *stage) {
-    uint32_t slowest = UINT32_MAX;
-
-    for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
-        const Device *device =
-            &problem->hardware.devices[group_member(&problem->groups, group, rank)];
-        slowest = min_u32(slowest, device->product->gigabytes_per_second);
-    }
-
-    if (slowest == 0) return INFINITY;
-    return (double)(stage->used[REGION_WEIGHTS] - stage->idle_bytes) / (slowest * 1e9);
+static double reading_seconds(const Device *device, const Footprint *stage) {
+    uint32_t bandwidth = device->product->gigabytes_per_second;
+    if (bandwidth == 0) return INFINITY;
+    return (double)(stage->used[REGION_WEIGHTS] - stage->idle_bytes) / (bandwidth * 1e9);
 }
 
-/* The search added up layers. What the plan reports comes from each stage's whole layout. */
+/* One stream reads each stage's weights in turn, its ranks' shares all at once. */
+static bool settle_group(Plan *plan, const Problem *problem, uint32_t model, uint32_t group,
+                         LayerRange layers, Load *loads, double *seconds, Error *err) {
+    double slowest = 0;
+
+    for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
+        uint32_t index = group_member(&problem->groups, group, rank);
+        PlannedDevice *planned = &plan->devices[index];
+        planned->rank = rank;
+        planned->layers[model] = layers;
+
+        StageSpec spec = plan_stage(plan, model, index);
+        Footprint stage;
+        if (!subject_measure(plan->models[model].subject, &spec, &stage, err)) return false;
+
+        place_share(problem, loads, group, rank, &stage);
+        slowest = fmax(slowest, reading_seconds(&planned->device, &stage));
+    }
+
+    *seconds += slowest;
+    return true;
+}
+
+/* The search added up layers. What the plan reports comes from each rank's whole layout. */
 static bool settle_model(Plan *plan, const Problem *problem, uint32_t model,
                          const LayerRange *ranges, Load *loads, Error *err) {
     const Groups *groups = &problem->groups;
@@ -87,16 +104,8 @@ static bool settle_model(Plan *plan, const Problem *problem, uint32_t model,
 
     for (uint32_t group = 0; group < groups->count; group++) {
         if (range_is_empty(ranges[group])) continue;
-
-        for (uint32_t rank = 0; rank < groups->size; rank++)
-            plan->devices[group_member(groups, group, rank)].layers[model] = ranges[group];
-
-        StageSpec spec = plan_stage(plan, model, group_member(groups, group, 0));
-        Footprint stage;
-        if (!subject_measure(planned->subject, &spec, &stage, err)) return false;
-
-        place_stage(problem, loads, group, &stage);
-        seconds += reading_seconds(problem, group, &stage);
+        if (!settle_group(plan, problem, model, group, ranges[group], loads, &seconds, err))
+            return false;
         planned->stage_count++;
     }
 
@@ -185,7 +194,10 @@ bool plan_make(Plan *plan, const Subject *subjects, uint32_t subject_count, cons
 
 StageSpec plan_stage(const Plan *plan, uint32_t model, uint32_t device) {
     const PlannedDevice *on = &plan->devices[device];
-    return stage_on(plan->models[model].whole, &on->device, on->layers[model]);
+    StageSpec spec = stage_on(plan->models[model].whole, &on->device, on->layers[model]);
+    spec.share_index = on->rank;
+    spec.omits_front |= on->rank > 0;
+    return spec;
 }
 
 void plan_write_remedy(const Plan *plan, const Remedy *remedy, WordSink sink) {

@@ -30,6 +30,7 @@ typedef struct PlannedModel {
 typedef struct PlannedDevice {
     Device device;
     Demand demand;
+    uint32_t rank;                 /* In its tensor-parallel group. */
     LayerRange layers[MODELS_MAX]; /* Empty for a model that has no stage here. */
 } PlannedDevice;
 

@@ -89,7 +89,7 @@ def test_the_grammar(model, specs, devices):
         ("plan --on L4+L4+L4+L4+L4", "at most 4 kinds"),
         ("plan --on mac-64GB+cpu:64GiB", "one memory"),
         ("plan --on 2xL4 --tp 2 --pp 2", "need 4 devices"),
-        ("plan --on 3xL4 --tp 3", "cannot share 32 heads"),
+        ("plan --on 33xL4 --tp 33", "only 32 attention heads"),
         ("plan --on 40xL4 --pp 33", "32 layers"),
         ("plan --on L4 --device cpu", "leave --device out"),
         ("plan --quantization int2", "int8|int4"),

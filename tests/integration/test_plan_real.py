@@ -156,13 +156,13 @@ def latent_rank():
 
 
 def hybrid_rank():
-    """A rank has 6 of the 48 recurrent heads, one of the four KV heads, and all of the taps."""
+    """A rank has 6 of the 48 recurrent heads, with their taps, and one of the four KV heads."""
     attention = 5120 * (3 * 24 * 256 / 8 + 2 * 256)
     delta_net = 5120 * (2 * 2048 + 3 * 6144) / 8
     quantized = 16 * attention + 48 * delta_net + 64 * 3 * 5120 * 17408 / 8
     plain = (48 * 2 * 48 * 5120 + 2 * 248_320 * 5120) / 8
     state = 4 * 6 * 128 * 128 + 2 * 3 * (2 * 2048 + 6144) / 8
-    taps = 48 * 4 * (2 * 2048 + 6144)
+    taps = 48 * 4 * (2 * 2048 + 6144) / 8
     return Q8 * quantized + 2 * plain + 4 * taps, 16 * 2 * 256 * 2 * POOL + 48 * state * SLOTS
 
 

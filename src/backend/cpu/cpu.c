@@ -61,6 +61,11 @@ static void copy_slot(Backend *backend, Tensor store, uint32_t from, uint32_t to
     memcpy(slots + to * store.stride, slots + from * store.stride, store.stride);
 }
 
+static void clear_rows(Backend *backend, Tensor rows) {
+    (void)backend;
+    memset(rows.data, 0, rows.rows * row_stride(rows.columns) * sizeof(float));
+}
+
 static void select_rows(Backend *backend, Tensor out, Tensor in, const uint32_t *rows) {
     (void)backend;
     for (uint32_t i = 0; i < out.rows; i++)
@@ -102,6 +107,7 @@ static const BackendOps cpu_ops = {
     .linear_add = cpu_linear_add,
     .attend = cpu_attend,
     .copy_slot = copy_slot,
+    .clear_rows = clear_rows,
     .select_rows = select_rows,
     .read_rows = read_rows,
     .write_rows = write_rows,

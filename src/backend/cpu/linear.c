@@ -45,20 +45,34 @@ static LinearScratch scratch_of(const CpuBackend *cpu, uint32_t thread) {
     return scratch_layout(&arena, &cpu->bounds);
 }
 
+/* `values` may be `padded`. */
+static const float *pad_input(const LinearJob *job, const float *values, float *padded) {
+    size_t first = job->linear->input_offset;
+    size_t end = first + job->in.columns;
+
+    memmove(padded + first, values, job->in.columns * sizeof *padded);
+    memset(padded, 0, first * sizeof *padded);
+    memset(padded + end, 0, (job->linear->weight.columns - end) * sizeof *padded);
+    return padded;
+}
+
 static void prepare_task(const void *context, uint32_t task, uint32_t thread) {
     const LinearJob *job = context;
     const Kernels *kernels = job->cpu->host.kernels;
     float *normed = scratch_of(job->cpu, thread).normed;
-    uint32_t columns = job->in.columns;
+    uint32_t columns = job->linear->weight.columns;
     uint32_t end = min_u32(job->in.rows, (task + 1) * PREPARED_ROWS_PER_TASK);
 
     for (uint32_t row = task * PREPARED_ROWS_PER_TASK; row < end; row++) {
         const float *values = row_at(job->in, row);
 
         if (job->norm) {
-            kernels->rms_norm(normed, values, job->norm->weight.data, job->norm->epsilon, columns);
+            kernels->rms_norm(normed, values, job->norm->weight.data, job->norm->epsilon,
+                              job->in.columns);
             values = normed;
         }
+        if (job->in.columns < columns) values = pad_input(job, values, normed);
+
         store_input(kernels, job->input_dtype, job->cpu->linear_input, row_stride(columns), row,
                     values, columns);
     }
@@ -140,7 +154,8 @@ static void run_linear(LinearJob job) {
     Tensor weight = job.linear->weight;
 
     CHECK(job.in.rows == job.out.rows && job.in.rows <= cpu->bounds.rows);
-    CHECK(job.in.columns == weight.columns && weight.columns <= cpu->bounds.linear_inputs);
+    CHECK(job.linear->input_offset + job.in.columns <= weight.columns);
+    CHECK(weight.columns <= cpu->bounds.linear_inputs);
     CHECK(job.out.columns == (weight.gated ? weight.rows / 2 : weight.rows));
     CHECK(!(weight.gated && job.accumulates));
 

@@ -43,6 +43,22 @@ typedef struct Route {
     Node weights;
 } Route;
 
+/* Kernels take as many different experts for each row. So the held ones that a row chose are made
+ * up to that number with others, which weigh nothing. */
+static Route among_held(Tile *tile, const Mixture *mixture, Route chosen, Node scores) {
+    struct ggml_context *nodes = tile->nodes;
+    uint32_t count = min_u32(mixture->routing.chosen_count, mixture->held_count);
+
+    Node zeros =
+        ggml_fill(nodes, ggml_reshape_3d(nodes, scores, 1, scores->ne[0], scores->ne[1]), 0);
+    Node all =
+        ggml_reshape(nodes, ggml_set_rows(nodes, zeros, chosen.weights, chosen.experts), scores);
+    Node held = node_columns(tile, all, mixture->first_held, mixture->held_count);
+
+    Node experts = ggml_argsort_top_k(nodes, held, (int)count);
+    return (Route){experts, pick(tile, held, experts)};
+}
+
 static Route route(Tile *tile, const Mixture *mixture, Node logits) {
     struct ggml_context *nodes = tile->nodes;
     Routing routing = mixture->routing;
@@ -61,8 +77,12 @@ static Route route(Tile *tile, const Mixture *mixture, Node logits) {
         Node sums = ggml_scale_bias(nodes, ggml_sum_rows(nodes, rows), 1, SUM_FLOOR);
         weights = ggml_reshape(nodes, ggml_div(nodes, rows, sums), weights);
     }
-    if (routing.scale != 1) weights = ggml_scale(nodes, weights, routing.scale);
-    return (Route){experts, weights};
+
+    Route chosen = {experts, weights};
+    if (mixture->held_count < routing.expert_count)
+        chosen = among_held(tile, mixture, chosen, scores);
+    if (routing.scale != 1) chosen.weights = ggml_scale(nodes, chosen.weights, routing.scale);
+    return chosen;
 }
 
 static Node activate(Tile *tile, Clamp clamp, Node gate_up) {
@@ -88,13 +108,10 @@ static Node shared_output(Tile *tile, const MixJob *job, Node in) {
     return ggml_mul(tile->nodes, out, weights);
 }
 
-static void build_mixture(Tile *tile, const void *context) {
-    const MixJob *job = context;
+/* Gives the number of terms. */
+static uint32_t routed_terms(Tile *tile, const MixJob *job, Node in, Node *terms) {
     const Mixture *mixture = job->mixture;
     struct ggml_context *nodes = tile->nodes;
-    uint32_t count = mixture->routing.chosen_count;
-
-    Node in = node_rows(tile, job->rows->in);
     Route chosen = route(tile, mixture, node_rows(tile, job->rows->logits));
 
     /* The first expert's tensors are those of the whole stack. */
@@ -102,20 +119,31 @@ static void build_mixture(Tile *tile, const void *context) {
     Node outputs = run_expert(tile, &mixture->experts[0], mixture->clamp, spread, chosen.experts);
     outputs = ggml_mul(nodes, outputs, chosen.weights);
 
-    /* The terms are made first, as a back end fuses only additions that follow each other. */
-    Node terms[EXPERTS_CHOSEN_MAX + 1];
+    uint32_t count = (uint32_t)chosen.experts->ne[0];
     for (uint32_t i = 0; i < count; i++)
         terms[i] =
             ggml_view_2d(nodes, outputs, in->ne[0], in->ne[1], outputs->nb[2], i * outputs->nb[1]);
+    return count;
+}
+
+static void build_mixture(Tile *tile, const void *context) {
+    const MixJob *job = context;
+    const Mixture *mixture = job->mixture;
+    Node in = node_rows(tile, job->rows->in);
+
+    /* The terms are made first, as a back end fuses only additions that follow each other. */
+    Node terms[EXPERTS_CHOSEN_MAX + 1];
+    uint32_t count = mixture->held_count > 0 ? routed_terms(tile, job, in, terms) : 0;
     if (tensor_exists(mixture->shared.down.weight)) terms[count++] = shared_output(tile, job, in);
 
     Node sum = node_rows(tile, job->out);
-    for (uint32_t i = 0; i < count; i++) sum = ggml_add(nodes, sum, terms[i]);
+    for (uint32_t i = 0; i < count; i++) sum = ggml_add(tile->nodes, sum, terms[i]);
     node_store(tile, job->out, sum);
 }
 
 static void mix_add(Backend *backend, Tensor out, const MixtureRows *rows, const Mixture *mixture) {
-    CHECK(mixture->experts[0].down.weight.stack_count == mixture->routing.expert_count);
+    CHECK(mixture->held_count == 0 ||
+          mixture->experts[0].down.weight.stack_count == mixture->held_count);
     graph_record(backend, "the experts", (Rows){0, out.rows}, build_mixture,
                  &(MixJob){out, rows, mixture});
 }

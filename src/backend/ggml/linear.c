@@ -57,11 +57,20 @@ typedef struct LinearJob {
     bool accumulates;
 } LinearJob;
 
+/* Not every back end pads at the start of a row. */
+static Node after_zeros(Tile *tile, Node rows, uint32_t count) {
+    if (count == 0) return rows;
+
+    Node room = ggml_new_tensor_2d(tile->nodes, GGML_TYPE_F32, count, rows->ne[1]);
+    return ggml_concat(tile->nodes, ggml_fill(tile->nodes, room, 0), rows, 0);
+}
+
 static void build_linear(Tile *tile, const void *context) {
     const LinearJob *job = context;
     Node before = job->accumulates ? node_rows(tile, job->out) : NULL;
 
     Node in = node_norm(tile, node_rows(tile, job->in), job->norm);
+    in = after_zeros(tile, in, job->linear->input_offset);
     Node out = node_product(tile, job->linear, in, NULL);
 
     if (job->linear->weight.gated) out = ggml_swiglu(tile->nodes, out);
@@ -70,7 +79,8 @@ static void build_linear(Tile *tile, const void *context) {
 }
 
 static void record_linear(Backend *backend, const LinearJob *job) {
-    CHECK(job->in.rows == job->out.rows && job->in.columns == job->linear->weight.columns);
+    CHECK(job->in.rows == job->out.rows);
+    CHECK(job->linear->input_offset + job->in.columns <= job->linear->weight.columns);
     graph_record(backend, "a linear layer", (Rows){0, job->in.rows}, build_linear, job);
 }
 

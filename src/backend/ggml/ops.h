@@ -24,6 +24,7 @@ void gpu_rope_angles(Backend *backend, Tensor out, Tensor frequencies, float sca
                      const Batch *batch);
 void gpu_norm(Backend *backend, Tensor out, Tensor in, const Norm *norm);
 void gpu_copy_slot(Backend *backend, Tensor store, uint32_t from, uint32_t to);
+void gpu_clear_rows(Backend *backend, Tensor rows);
 void gpu_select_rows(Backend *backend, Tensor out, Tensor in, const uint32_t *rows);
 void gpu_read_rows(Backend *backend, Tensor rows, float *values);
 void gpu_write_rows(Backend *backend, Tensor rows, const float *values);

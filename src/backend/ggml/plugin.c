@@ -18,6 +18,7 @@ static const GpuOps ops = {
             .linear_add = gpu_linear_add,
             .attend = gpu_attend,
             .copy_slot = gpu_copy_slot,
+            .clear_rows = gpu_clear_rows,
             .select_rows = gpu_select_rows,
             .read_rows = gpu_read_rows,
             .write_rows = gpu_write_rows,

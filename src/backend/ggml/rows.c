@@ -54,6 +54,16 @@ void gpu_copy_slot(Backend *backend, Tensor store, uint32_t from, uint32_t to) {
     graph_record(backend, "a snapshot", whole, build_slot_copy, &job);
 }
 
+static void build_zeros(Tile *tile, const void *context) {
+    const RowsJob *job = context;
+    node_store(tile, job->out, ggml_fill(tile->nodes, node_rows(tile, job->out), 0));
+}
+
+void gpu_clear_rows(Backend *backend, Tensor rows) {
+    graph_record(backend, "a rank's sums", (Rows){0, rows.rows}, build_zeros,
+                 &(RowsJob){.out = rows});
+}
+
 static void build_selection(Tile *tile, const void *context) {
     const RowsJob *job = context;
     uint32_t count = rows_count(tile->rows);

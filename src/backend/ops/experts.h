@@ -38,7 +38,12 @@ typedef struct Mixture {
     Routing routing;
     Tensor choice_bias; /* Added to sigmoids for choosing, and never for weighing. */
     Clamp clamp;
+
+    /* Those that this rank holds, if any. A row's other choices add nothing here. */
     const Expert *experts;
+    uint32_t first_held;
+    uint32_t held_count;
+
     Expert shared; /* If there is one, every row goes through it too. */
 } Mixture;
 

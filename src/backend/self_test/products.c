@@ -126,7 +126,9 @@ static Mixture make_mixture(Rig *rig, const Case *own, Expert *experts) {
         experts[i].down = expert_linear(rig, down, clamps, i ? &experts->down : NULL, i);
     }
 
-    Mixture mixture = {.routing = {EXPERT_COUNT, CHOSEN, false, true, 1, 1, 1}, .experts = experts};
+    Mixture mixture = {.routing = {EXPERT_COUNT, CHOSEN, false, true, 1, 1, 1},
+                       .experts = experts,
+                       .held_count = EXPERT_COUNT};
     if (clamps) mixture.clamp = (Clamp){1.5F, 1.702F};
     if (!(own->variant & SIGMOIDS)) return mixture;
 

@@ -13,11 +13,45 @@ typedef struct AttentionRows {
     Tensor attended;
 } AttentionRows;
 
-/* A rank's heads. With fewer KV heads than ranks, each holds a whole one. */
-static Attention rank_attention(const Shape *shape, uint32_t share_count) {
+typedef struct HeldHeads {
+    Slice queries;
+    Slice kv;
+} HeldHeads;
+
+/* Ranks that outnumber the KV heads each hold one, and divide its queries. Spare ranks go to the
+ * last heads, so that the first rank holds most. */
+static HeldHeads heads_of_many_ranks(Share share, uint32_t kv_count, uint32_t group) {
+    uint32_t holders = share.count / kv_count;
+    uint32_t plain_count = kv_count - share.count % kv_count;
+
+    uint32_t index = share.index;
+    uint32_t kv_head = 0;
+    if (index >= plain_count * holders) {
+        index -= plain_count * holders++;
+        kv_head = plain_count;
+    }
+    kv_head += index / holders;
+
+    Slice queries = share_slice((Share){index % holders, holders}, group, 1);
+    queries.first += kv_head * group;
+    return (HeldHeads){queries, {.first = kv_head, .count = queries.count > 0}};
+}
+
+static HeldHeads held_heads(const Shape *shape, Share share) {
+    uint32_t group = shape->head_count / shape->kv_head_count;
+    if (share.count > shape->kv_head_count)
+        return heads_of_many_ranks(share, shape->kv_head_count, group);
+
+    Slice kv = share_slice(share, shape->kv_head_count, 1);
+    return (HeldHeads){slice_times(kv, group), kv};
+}
+
+static Attention rank_attention(const Shape *shape, Share share) {
+    HeldHeads held = held_heads(shape, share);
+
     return (Attention){
-        .head_count = share_of(shape->head_count, share_count),
-        .kv_head_count = share_of(shape->kv_head_count, share_count),
+        .head_count = held.queries.count,
+        .kv_head_count = held.kv.count,
         .head_dim = shape->head_dim,
         .gates_heads = shape->gates_heads,
     };
@@ -28,21 +62,25 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
     uint32_t dim = shape->head_dim;
     uint32_t query_dim = shape->gates_heads ? 2 * dim : dim;
 
+    HeldHeads held = held_heads(shape, weights->share);
+    if (held.queries.count == 0) return NULL;
+
     LinearSpec qkv = {
-        .parts = {{"self_attn.q_proj", shape->head_count * query_dim, query_dim},
-                  {"self_attn.k_proj", shape->kv_head_count * dim, dim},
-                  {"self_attn.v_proj", shape->kv_head_count * dim, dim}},
+        .parts = {{"self_attn.q_proj", shape->head_count * query_dim,
+                   slice_times(held.queries, query_dim)},
+                  {"self_attn.k_proj", shape->kv_head_count * dim, slice_times(held.kv, dim)},
+                  {"self_attn.v_proj", shape->kv_head_count * dim, slice_times(held.kv, dim)}},
         .inputs = shape->width,
         .has_bias = shape->qkv_bias,
     };
     LinearSpec out = {
-        .parts = {{"self_attn.o_proj", shape->width, 0}},
+        .parts = {{"self_attn.o_proj", .outputs = shape->width}},
         .inputs = shape->head_count * dim,
-        .input_unit = dim,
+        .held_inputs = slice_times(held.queries, dim),
         .has_bias = shape->attention_out_bias,
     };
 
-    AttentionLayer layer = {.attention = rank_attention(shape, weights->share.count)};
+    AttentionLayer layer = {.attention = rank_attention(shape, weights->share)};
     layer.norm = weights_norm(weights, prefix, "input_layernorm", shape->width);
     layer.qkv = weights_linear(weights, prefix, qkv);
     layer.out = weights_linear(weights, prefix, out);
@@ -56,7 +94,8 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
         attention->key_norm = weights_norm(weights, prefix, "self_attn.k_norm", dim);
     }
     if (shape->has_sinks)
-        attention->sinks = weights_vector(weights, prefix, "self_attn.sinks", shape->head_count);
+        attention->sinks = weights_vector_slices(weights, prefix, "self_attn.sinks",
+                                                 shape->head_count, &held.queries, 1);
 
     return arena_keep(weights->table, &layer, sizeof layer);
 }
@@ -66,7 +105,9 @@ static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
     const Model *model = layout->model;
     uint32_t window = model->shape->layers[number].window;
 
-    Attention spare = rank_attention(model->shape, model->share.count);
+    Attention spare = rank_attention(model->shape, model->share);
+    if (spare.head_count == 0) return;
+
     Attention *attention = record ? &((AttentionLayer *)record)->attention : &spare;
     attention->cache_is_fp8 = layout->cache_is_fp8;
 
@@ -94,7 +135,8 @@ static CacheNeed cache_need(const Shape *shape, uint32_t number, size_t element_
 }
 
 static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
-    Attention attention = rank_attention(layout->model->shape, layout->model->share.count);
+    const Shape *shape = layout->model->shape;
+    Attention attention = rank_attention(shape, layout->model->share);
     uint32_t width = attention.head_count * attention.head_dim;
     uint32_t kv_width = attention.kv_head_count * attention.head_dim;
 
@@ -102,7 +144,7 @@ static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
     rows.qkv = layout_take_rows(layout, (attention.gates_heads ? 2 : 1) * width + 2 * kv_width);
     rows.attended = layout_take_rows(layout, width);
 
-    bounds->linear_inputs = max_u32(bounds->linear_inputs, width);
+    bounds_take_inputs(bounds, shape, width, shape->head_count * shape->head_dim);
     bounds->head_dim = attention.head_dim;
     return arena_keep(layout->host, &rows, sizeof rows);
 }
@@ -117,6 +159,7 @@ static void forward(const BlockCall *call) {
 
     ops->linear(call->backend, qkv, call->hidden, &layer->norm, &layer->qkv);
     ops->attend(call->backend, attended, qkv, call->angles, &layer->attention, call->batch);
+    block_begin_sum(call);
     ops->linear_add(call->backend, call->hidden, attended, &layer->out);
 }
 

@@ -70,21 +70,21 @@ static Expert stacked_expert(Weights *weights, const char *prefix, uint32_t inde
     return expert;
 }
 
-/* Ranks split its width in units of `unit`, unless that is 0. */
+/* `held` is as in a Projection. */
 static Expert separate_expert(Weights *weights, const char *prefix, const ExpertNames *names,
-                              uint32_t width, uint32_t unit) {
+                              uint32_t width, Slice held) {
     bool has_bias = weights->shape->experts.naming == EXPERTS_GPT_OSS;
 
     LinearSpec gate_up = {
-        .parts = {{names->gate, width, unit}, {names->up, width, unit}},
+        .parts = {{names->gate, width, held}, {names->up, width, held}},
         .inputs = weights->shape->width,
         .has_bias = has_bias,
         .gated = true,
     };
     LinearSpec down = {
-        .parts = {{names->down, weights->shape->width, 0}},
+        .parts = {{names->down, .outputs = weights->shape->width}},
         .inputs = width,
-        .input_unit = unit,
+        .held_inputs = held,
         .has_bias = has_bias,
     };
 
@@ -96,20 +96,21 @@ static Expert separate_expert(Weights *weights, const char *prefix, const Expert
 
 /* Each rank holds some of them whole. */
 static const Expert *routed_layout(Weights *weights, const char *prefix, const ExpertNames *names,
-                                   bool stacked) {
+                                   bool stacked, Slice held) {
     const ExpertShape *shape = &weights->shape->experts;
-    uint32_t count = share_of(shape->routing.expert_count, weights->share.count);
+    uint32_t count = held.count;
     Expert *experts = arena_take(weights->table, count, sizeof *experts);
     size_t before = weights->memory->used;
 
     for (uint32_t i = 0; i < count; i++) {
         char own_prefix[NAME_BYTES];
-        snprintf(own_prefix, sizeof own_prefix, "%s%s.%u.", prefix, names->experts, i);
+        snprintf(own_prefix, sizeof own_prefix, "%s%s.%u.", prefix, names->experts, held.first + i);
 
         weights->stacks.count = count;
         weights->stacks.index = i;
-        Expert expert = stacked ? stacked_expert(weights, prefix, i)
-                                : separate_expert(weights, own_prefix, names, shape->width, 0);
+        Expert expert = stacked
+                            ? stacked_expert(weights, prefix, held.first + i)
+                            : separate_expert(weights, own_prefix, names, shape->width, (Slice){0});
         if (experts) experts[i] = expert;
     }
     weights->stacks.count = 0;
@@ -119,20 +120,20 @@ static const Expert *routed_layout(Weights *weights, const char *prefix, const E
     return experts;
 }
 
-static Expert shared_layout(Weights *weights, const char *prefix) {
+static Expert shared_layout(Weights *weights, const char *prefix, Slice held) {
     const ExpertShape *shape = &weights->shape->experts;
 
     char own_prefix[NAME_BYTES];
     snprintf(own_prefix, sizeof own_prefix, "%s%s", prefix,
              shape->gates_shared ? "mlp.shared_expert." : "mlp.shared_experts.");
     return separate_expert(weights, own_prefix, &names_by_naming[EXPERTS_IN_MLP],
-                           shape->shared_width, FFN_UNIT);
+                           shape->shared_width, held);
 }
 
 static Linear router_layout(Weights *weights, const char *prefix, const char *name,
                             uint32_t outputs) {
     LinearSpec spec = {
-        .parts = {{name, outputs, 0}},
+        .parts = {{name, .outputs = outputs}},
         .inputs = weights->shape->width,
         .is_router = true,
         .has_bias = weights->shape->experts.naming == EXPERTS_GPT_OSS,
@@ -145,21 +146,28 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
     const ExpertShape *shape = &weights->shape->experts;
     uint32_t expert_count = shape->routing.expert_count;
 
+    Slice routed = share_slice(weights->share, expert_count, 1);
+    Slice shared = ffn_slice(weights->shape, weights->share, shape->shared_width);
+    if (routed.count == 0 && shared.count == 0) return NULL;
+
     /* Stacking Mixtral's experts also gave them everybody else's names. */
     bool stacked = is_stacked(weights, prefix);
     bool renamed = stacked && shape->naming == EXPERTS_MIXTRAL;
     const ExpertNames *names = &names_by_naming[renamed ? EXPERTS_IN_MLP : shape->naming];
 
-    ExpertsLayer layer = {.mixture = {.routing = shape->routing, .clamp = shape->clamp}};
+    ExpertsLayer layer = {.mixture = {.routing = shape->routing,
+                                      .clamp = shape->clamp,
+                                      .first_held = routed.first,
+                                      .held_count = routed.count}};
     layer.norm = weights_norm(weights, prefix, "post_attention_layernorm", weights->shape->width);
     layer.router = router_layout(weights, prefix, names->router, expert_count);
-    layer.mixture.experts = routed_layout(weights, prefix, names, stacked);
+    layer.mixture.experts = routed_layout(weights, prefix, names, stacked, routed);
 
     if (shape->routing.is_sigmoid)
         layer.mixture.choice_bias =
             weights_vector(weights, prefix, "mlp.gate.e_score_correction_bias", expert_count);
-    if (shape->shared_width > 0) layer.mixture.shared = shared_layout(weights, prefix);
-    if (shape->shared_width > 0 && shape->gates_shared)
+    if (shared.count > 0) layer.mixture.shared = shared_layout(weights, prefix, shared);
+    if (shared.count > 0 && shape->gates_shared)
         layer.shared_gate = router_layout(weights, prefix, "mlp.shared_expert_gate", 1);
 
     return arena_keep(weights->table, &layer, sizeof layer);
@@ -170,7 +178,7 @@ static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
     const Model *model = layout->model;
     const ExpertShape *shape = &model->shape->experts;
     Routing routing = shape->routing;
-    uint32_t shared_width = share_in_units(shape->shared_width, FFN_UNIT, model->share.count);
+    uint32_t shared_width = ffn_slice(model->shape, model->share, shape->shared_width).count;
     size_t choices = min_size((size_t)layout->rows_max * routing.chosen_count, UINT32_MAX);
 
     MixtureRows rows = {0};
@@ -202,6 +210,8 @@ static void forward(const BlockCall *call) {
         rows.shared_logit = tensor_first_rows(rows.shared_logit, call->hidden.rows);
         ops->linear(call->backend, rows.shared_logit, rows.in, NULL, &layer->shared_gate);
     }
+
+    block_begin_sum(call);
     ops->experts->mix_add(call->backend, call->hidden, &rows, &layer->mixture);
 }
 

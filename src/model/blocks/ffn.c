@@ -10,18 +10,20 @@ typedef struct FfnLayer {
 static void *weights_layout(Weights *weights, const char *prefix, uint32_t number) {
     (void)number;
     const Shape *shape = weights->shape;
+    Slice held = ffn_slice(shape, weights->share, shape->ffn_width);
+    if (held.count == 0) return NULL;
 
     LinearSpec gate_up = {
-        .parts = {{"mlp.gate_proj", shape->ffn_width, FFN_UNIT},
-                  {"mlp.up_proj", shape->ffn_width, FFN_UNIT}},
+        .parts = {{"mlp.gate_proj", shape->ffn_width, held},
+                  {"mlp.up_proj", shape->ffn_width, held}},
         .inputs = shape->width,
         .has_bias = shape->ffn_bias,
         .gated = true,
     };
     LinearSpec down = {
-        .parts = {{"mlp.down_proj", shape->width, 0}},
+        .parts = {{"mlp.down_proj", .outputs = shape->width}},
         .inputs = shape->ffn_width,
-        .input_unit = FFN_UNIT,
+        .held_inputs = held,
         .has_bias = shape->ffn_bias,
     };
 
@@ -33,8 +35,8 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
 }
 
 static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
-    uint32_t width =
-        share_in_units(layout->model->shape->ffn_width, FFN_UNIT, layout->model->share.count);
+    const Shape *shape = layout->model->shape;
+    uint32_t width = ffn_slice(shape, layout->model->share, shape->ffn_width).count;
     Tensor activated = layout_take_rows(layout, width);
 
     bounds->linear_inputs = max_u32(bounds->linear_inputs, width);
@@ -47,6 +49,7 @@ static void forward(const BlockCall *call) {
     Tensor activated = tensor_first_rows(*(const Tensor *)call->scratch, call->hidden.rows);
 
     ops->linear(call->backend, activated, call->hidden, &layer->norm, &layer->gate_up);
+    block_begin_sum(call);
     ops->linear_add(call->backend, call->hidden, activated, &layer->down);
 }
 

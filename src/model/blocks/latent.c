@@ -39,22 +39,31 @@ typedef struct LatentRows {
     Tensor chosen; /* Lasts from a layer that indexes through those that do not. */
 } LatentRows;
 
-static LatentSizes rank_sizes(const Shape *shape, uint32_t share_count) {
+/* The rank's heads, of `dim` each. */
+static Slice held_heads(const Shape *shape, Share share, uint32_t dim) {
+    return slice_times(share_slice(share, shape->latent.sizes.head_count, 1), dim);
+}
+
+static LatentSizes rank_sizes(const Shape *shape, Share share) {
     LatentSizes sizes = shape->latent.sizes;
-    sizes.head_count = share_of(sizes.head_count, share_count);
+    sizes.head_count = held_heads(shape, share, 1).count;
     return sizes;
 }
 
 static Linear whole_linear(Weights *weights, const char *prefix, const char *name, uint32_t outputs,
                            uint32_t inputs, bool has_bias) {
-    LinearSpec spec = {.parts = {{name, outputs, 0}}, .inputs = inputs, .has_bias = has_bias};
+    LinearSpec spec = {
+        .parts = {{name, .outputs = outputs}}, .inputs = inputs, .has_bias = has_bias};
     return weights_linear(weights, prefix, spec);
 }
 
 static Linear heads_linear(Weights *weights, const char *prefix, const char *name,
                            uint32_t head_dim, uint32_t inputs) {
     uint32_t outputs = weights->shape->latent.sizes.head_count * head_dim;
-    LinearSpec spec = {.parts = {{name, outputs, head_dim}}, .inputs = inputs};
+    Slice held = held_heads(weights->shape, weights->share, head_dim);
+    if (held.count == 0) return (Linear){0};
+
+    LinearSpec spec = {.parts = {{name, outputs, held}}, .inputs = inputs};
     return weights_linear(weights, prefix, spec);
 }
 
@@ -82,12 +91,13 @@ static void queries_layout(LatentLayer *layer, Weights *weights, const char *pre
 
 static LatentAttention attention_layout(Weights *weights, const char *prefix) {
     const LatentShape *latent = &weights->shape->latent;
-    LatentSizes sizes = rank_sizes(weights->shape, weights->share.count);
+    LatentSizes sizes = rank_sizes(weights->shape, weights->share);
 
     Norm norm = inner_norm(weights, prefix, "self_attn.kv_a_layernorm", sizes.rank);
     uint32_t head_rows = sizes.key_dim + sizes.value_dim;
     LinearSpec spec = {
-        .parts = {{"self_attn.kv_b_proj", latent->sizes.head_count * head_rows, head_rows}},
+        .parts = {{"self_attn.kv_b_proj", latent->sizes.head_count * head_rows,
+                   held_heads(weights->shape, weights->share, head_rows)}},
         .inputs = sizes.rank,
         .head_rows = {(uint16_t)sizes.key_dim, (uint16_t)sizes.value_dim},
     };
@@ -124,19 +134,22 @@ static void *weights_layout(Weights *weights, const char *prefix, uint32_t numbe
     LatentSizes sizes = shape->latent.sizes;
 
     LinearSpec out = {
-        .parts = {{"self_attn.o_proj", shape->width, 0}},
+        .parts = {{"self_attn.o_proj", .outputs = shape->width}},
         .inputs = sizes.head_count * sizes.value_dim,
-        .input_unit = sizes.value_dim,
+        .held_inputs = held_heads(shape, weights->share, sizes.value_dim),
         .has_bias = shape->attention_out_bias,
     };
 
     LatentLayer layer = {.indexes = shape->layers[number].indexes};
     layer.norm = weights_norm(weights, prefix, "input_layernorm", shape->width);
     queries_layout(&layer, weights, prefix);
-    layer.latents = whole_linear(weights, prefix, "self_attn.kv_a_proj_with_mqa",
-                                 sizes.rank + sizes.rope_dim, shape->width, shape->qkv_bias);
-    layer.attention = attention_layout(weights, prefix);
-    layer.out = weights_linear(weights, prefix, out);
+
+    if (out.held_inputs.count > 0) {
+        layer.latents = whole_linear(weights, prefix, "self_attn.kv_a_proj_with_mqa",
+                                     sizes.rank + sizes.rope_dim, shape->width, shape->qkv_bias);
+        layer.attention = attention_layout(weights, prefix);
+        layer.out = weights_linear(weights, prefix, out);
+    }
     if (layer.indexes) layer.index = indexer_layout(weights, prefix);
 
     return arena_keep(weights->table, &layer, sizeof layer);
@@ -152,7 +165,8 @@ static void cache_layout(void *record, ModelLayout *layout, uint32_t number) {
 
     const Backend *backend = layout->model->backend;
     uint32_t dim = backend_pad(backend, PADDED_LATENT, latent->sizes.rank + latent->sizes.rope_dim);
-    layer->attention.cache = layout_take_pages(layout, latent_page_bytes(dim, is_fp8));
+    if (held_heads(shape, layout->model->share, 1).count > 0)
+        layer->attention.cache = layout_take_pages(layout, latent_page_bytes(dim, is_fp8));
     layer->attention.cache_is_fp8 = is_fp8;
     if (!shape->layers[number].indexes) return;
 
@@ -168,8 +182,9 @@ static CacheNeed cache_need(const Shape *shape, uint32_t number, size_t element_
 }
 
 static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
-    const LatentShape *latent = &layout->model->shape->latent;
-    LatentSizes sizes = rank_sizes(layout->model->shape, layout->model->share.count);
+    const Shape *shape = layout->model->shape;
+    const LatentShape *latent = &shape->latent;
+    LatentSizes sizes = rank_sizes(shape, layout->model->share);
     IndexerSizes indexer = latent->indexer;
 
     LatentRows rows = {0};
@@ -187,8 +202,12 @@ static void *scratch_layout(ModelLayout *layout, OpBounds *bounds) {
         rows.chosen = layout->model->selection = layout_take_rows(layout, indexer.top_k);
     }
 
-    uint32_t inputs = max_u32(latent->query_rank, rows.attended.columns);
-    bounds->linear_inputs = max_u32(bounds->linear_inputs, inputs);
+    bounds->linear_inputs = max_u32(bounds->linear_inputs, latent->query_rank);
+    bounds_take_inputs(bounds, shape, rows.attended.columns,
+                       latent->sizes.head_count * sizes.value_dim);
+
+    /* A rank without heads still runs the indexer, as it passes the choice on. */
+    sizes.head_count = max_u32(sizes.head_count, 1);
     bounds->latent = (LatentBounds){sizes, indexer};
     return arena_keep(layout->host, &rows, sizeof rows);
 }
@@ -204,12 +223,10 @@ static void project_queries(const BlockCall *call, Tensor queries) {
     const BackendOps *ops = call->backend->ops;
     Tensor compressed = step_rows(call, rows->compressed_queries);
 
-    if (!tensor_exists(compressed)) {
+    if (tensor_exists(compressed))
+        ops->linear(call->backend, queries, compressed, &layer->query_norm, &layer->queries);
+    else
         ops->linear(call->backend, queries, call->hidden, &layer->norm, &layer->queries);
-        return;
-    }
-    ops->linear(call->backend, compressed, call->hidden, &layer->norm, &layer->compress_queries);
-    ops->linear(call->backend, queries, compressed, &layer->query_norm, &layer->queries);
 }
 
 static void choose_positions(const BlockCall *call, Tensor chosen) {
@@ -245,11 +262,21 @@ static void forward(const BlockCall *call) {
         .chosen = step_rows(call, rows->chosen),
     };
 
-    project_queries(call, in.queries);
-    ops->linear(call->backend, in.latents, call->hidden, &layer->norm, &layer->latents);
+    Tensor compressed = step_rows(call, rows->compressed_queries);
+    if (tensor_exists(compressed))
+        ops->linear(call->backend, compressed, call->hidden, &layer->norm,
+                    &layer->compress_queries);
     if (layer->indexes) choose_positions(call, in.chosen);
 
+    if (!tensor_exists(layer->out.weight)) {
+        block_begin_sum(call);
+        return;
+    }
+
+    project_queries(call, in.queries);
+    ops->linear(call->backend, in.latents, call->hidden, &layer->norm, &layer->latents);
     ops->latent->attend(call->backend, attended, &in, &layer->attention, call->batch);
+    block_begin_sum(call);
     ops->linear_add(call->backend, call->hidden, attended, &layer->out);
 }
 

@@ -20,14 +20,14 @@ static size_t limit_of(const Device *device, Margin margin) {
     return margin == MARGIN_SAFE ? device->safe_bytes : device->limit_bytes;
 }
 
-void place_stage(const Problem *problem, Load *loads, uint32_t group, const Footprint *stage) {
-    for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
-        uint32_t index = group_member(&problem->groups, group, rank);
-        const Device *device = &problem->hardware.devices[index];
-        load_add(&loads[index], &loads[device->host], stage, device_is_gpu(device), rank == 0);
-    }
+void place_share(const Problem *problem, Load *loads, uint32_t group, uint32_t rank,
+                 const Footprint *stage) {
+    uint32_t index = group_member(&problem->groups, group, rank);
+    const Device *device = &problem->hardware.devices[index];
+    load_add(&loads[index], &loads[device->host], stage, device_is_gpu(device), rank == 0);
 }
 
+/* As large as any rank's. */
 static Footprint measure(const Problem *problem, uint32_t model, const StageSpec *whole,
                          uint32_t group, LayerRange layers) {
     const Device *device = &problem->hardware.devices[group_member(&problem->groups, group, 0)];
@@ -125,7 +125,8 @@ static bool spread_model(const Filling *filling, uint32_t model) {
 
         Footprint stage = measure(problem, model, &whole, group, range);
         is_held = is_held && group_holds(filling, group, &stage);
-        place_stage(problem, filling->placement->loads, group, &stage);
+        for (uint32_t rank = 0; rank < problem->groups.size; rank++)
+            place_share(problem, filling->placement->loads, group, rank, &stage);
         filling->placement->ranges[model][group] = range;
     }
     return is_held;

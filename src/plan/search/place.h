@@ -21,7 +21,8 @@ bool place_fits(const Problem *problem, Margin margin);
 /* Keeps the fullest device as empty as it can be, also where nothing fits. */
 void place_evenly(const Problem *problem, Placement *placement);
 
-/* Adds a stage to every rank of a group, and to their hosts. */
-void place_stage(const Problem *problem, Load *loads, uint32_t group, const Footprint *stage);
+/* Adds a stage to one rank of a group, and to its host. */
+void place_share(const Problem *problem, Load *loads, uint32_t group, uint32_t rank,
+                 const Footprint *stage);
 
 #endif

@@ -14,14 +14,7 @@ static const Concurrency roomy = {ROOMY_SEQS, 512};
 static const Concurrency lean = {LEAN_SEQS, 256};
 
 static bool check_split(const PlanFlags *flags, const Shape *shape, Error *err) {
-    uint32_t ranks = max_u32(flags->tensor_parallel, 1);
-    uint32_t kv_heads = shape->kv_head_count;
-
-    if (shape->head_count % ranks != 0 || (kv_heads % ranks != 0 && ranks % kv_heads != 0))
-        return fail_as(err, ERROR_USAGE,
-                       "--tensor-parallel-size %u cannot share %u heads and %u KV heads evenly; "
-                       "choose a size that can, or leave it out for a pipeline",
-                       ranks, shape->head_count, kv_heads);
+    if (!model_check_ranks(shape, flags->tensor_parallel, err)) return false;
 
     if (flags->pipeline_parallel > shape->layer_count)
         return fail_as(

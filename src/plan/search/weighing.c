@@ -22,13 +22,20 @@ static bool is_like(const Weighing *weighing, const StageSpec *spec, bool by_lay
            own->requantized == spec->requantized;
 }
 
-static WeightBytes weigh(const Subject *subject, const StageSpec *spec) {
-    Footprint footprint;
-    Error ignored;
-    subject_measure(subject, spec, &footprint, &ignored);
+/* The first rank has the largest shares, but another's may touch more blocks of weights. */
+static WeightBytes weigh(const Subject *subject, StageSpec spec) {
+    WeightBytes most = {0};
 
-    return (WeightBytes){round_up(footprint.used[REGION_WEIGHTS], ARENA_ALIGN),
-                         round_up(footprint.used[REGION_TABLE], ARENA_ALIGN)};
+    for (spec.share_index = 0; spec.share_index < max_u32(spec.share_count, 1);
+         spec.share_index++) {
+        Footprint footprint;
+        Error ignored;
+        subject_measure(subject, &spec, &footprint, &ignored);
+
+        most.weights = max_size(most.weights, footprint.used[REGION_WEIGHTS]);
+        most.table = max_size(most.table, footprint.used[REGION_TABLE]);
+    }
+    return (WeightBytes){round_up(most.weights, ARENA_ALIGN), round_up(most.table, ARENA_ALIGN)};
 }
 
 static const Weighing *find_or_weigh(Weighings *weighings, const Subject *subject, StageSpec spec,
@@ -44,7 +51,7 @@ static const Weighing *find_or_weigh(Weighings *weighings, const Subject *subjec
 
     for (uint32_t i = 0; i < count; i++) {
         if (by_layer) spec.layers = (LayerRange){i, i + 1};
-        weighing->pieces[i] = weigh(subject, &spec);
+        weighing->pieces[i] = weigh(subject, spec);
     }
     return weighing;
 }

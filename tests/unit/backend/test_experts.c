@@ -93,7 +93,10 @@ static void take_mixture(Rig *rig, const Case *test) {
     rig->stored = arena_take(&rig->arena, EXPERTS + 1, sizeof *rig->stored);
     for (uint32_t i = 0; i < EXPERTS; i++) rig->experts[i] = random_expert(rig, i, EXPERT_WIDTH);
 
-    rig->mixture = (Mixture){.routing = routing, .clamp = test->clamp, .experts = rig->experts};
+    rig->mixture = (Mixture){.routing = routing,
+                             .clamp = test->clamp,
+                             .experts = rig->experts,
+                             .held_count = routing.expert_count};
     rig->rows.in = random_rows(rig, ROWS, WIDTH);
     rig->rows.logits = random_rows(rig, ROWS, routing.expert_count);
     rig->rows.activated = ops->take_rows(&rig->arena, ROWS * routing.chosen_count, EXPERT_WIDTH);

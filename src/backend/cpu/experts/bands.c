@@ -58,9 +58,11 @@ void bands_sort(Bands *bands, const MixtureRows *rows, const Mixture *mixture) {
     uint32_t choice_count = rows->in.rows * mixture->routing.chosen_count;
     sort_visits(bands, mixture->routing, choice_count);
 
-    for (uint32_t i = 0; i < mixture->routing.expert_count; i++)
+    for (uint32_t i = 0; i < mixture->held_count; i++) {
+        uint32_t expert = mixture->first_held + i;
         add_bands(bands, &mixture->experts[i], bands->visits, rows->activated,
-                  i > 0 ? bands->ends[i - 1] : 0, bands->ends[i]);
+                  expert > 0 ? bands->ends[expert - 1] : 0, bands->ends[expert]);
+    }
 
     if (tensor_exists(mixture->shared.down.weight))
         add_shared(bands, rows, &mixture->shared, bands->visits + choice_count);

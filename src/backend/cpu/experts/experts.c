@@ -202,11 +202,12 @@ static void mix_add(Backend *backend, Tensor out, const MixtureRows *rows, const
 
     thread_pool_run(pool, route_task, &job, (uint32_t)divide_up(out.rows, ROUTED_ROWS_PER_TASK));
     bands_sort(&job.bands, rows, mixture);
+    if (job.bands.count == 0) return; /* Every choice fell to other ranks. */
 
     job.part_count = (uint32_t)divide_up(task_count, job.bands.count);
     thread_pool_run(pool, up_task, &job, job.bands.count * job.part_count);
 
-    job.part_count = min_u32(task_count, matrix_group_count(mixture->experts->down.weight));
+    job.part_count = min_u32(task_count, matrix_group_count(job.bands.items->expert->down.weight));
     thread_pool_run(pool, down_task, &job, job.part_count);
 }
 

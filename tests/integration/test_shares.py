@@ -1,0 +1,190 @@
+"""Tensor-parallel ranks on the CPU, against transformers and against one process."""
+
+import json
+import re
+
+import gguf
+import numpy as np
+import pytest
+import tiny_catalog
+import tiny_experts
+import tiny_formats
+import tiny_models
+from gguf import GGMLQuantizationType as Type
+from gguf_writing import BLOCK_TYPES, convert, write
+from harness import Server, plan, snug
+from share_support import (
+    DENSE_IN_BLOCKS,
+    IN_FLOATS,
+    IN_INTEGERS,
+    TOKENS,
+    gguf_file,
+    run,
+    tokens_of,
+)
+from test_gguf_models import BLOCK_ERROR
+from test_models import reference, score
+
+# Sums in another order move some rounded values by one step. With activations in F32 only the cache
+# is rounded, and with them in BF16 the ranks must still be closer than transformers is in BF16.
+F32_ERROR = 0.001
+BF16_ERROR = reference("llama")["bf16_error_mean"] / 2
+
+
+def check_agrees(model, tolerance, *flags, sizes=(2, 3, 4), env=None):
+    alone = run(model, 1, *flags, env=env).values
+    for tp in sizes:
+        assert np.abs(run(model, tp, *flags, env=env).values - alone).mean() < tolerance, tp
+
+
+def check_matches_transformers(model, case, tp, pp=1):
+    got = run(model, tp, pp=pp, tokens=tokens_of(case)).values
+    error = np.abs(got - case["logprobs"])
+    assert error.max() <= case["bf16_error_max"]
+    assert error.mean() <= case["bf16_error_mean"]
+    return got
+
+
+def test_one_rank_of_the_driver_is_the_server(tiny):
+    case = reference("llama")
+    with Server(tiny()) as server:
+        served = score(server, case)
+    assert run(tiny(), 1, tokens=tokens_of(case)).values == pytest.approx(served, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", tiny_catalog.MODELS)
+def test_every_family_and_format_matches_transformers(tiny, name):
+    for tp in (3, 4):
+        check_matches_transformers(tiny(name), reference(name), tp)
+
+    in_one_stage = check_matches_transformers(tiny(name), reference(name), 2)
+    assert np.array_equal(
+        check_matches_transformers(tiny(name), reference(name), 2, 2), in_one_stage
+    )
+
+
+@pytest.mark.parametrize("name", ["llama3", "qwen3.5-moe", "deepseek", "glm"])
+def test_a_gguf_file_matches_transformers(tiny, name, tmp_path):
+    model = write(tmp_path / "model.gguf", *convert(tiny(name)))
+    check_matches_transformers(model, reference(name), 3)
+
+
+def test_a_rank_without_heads_passes_on_the_same_selection(tiny):
+    """The driver compares what the ranks pass on. Five heads leave the fourth rank none."""
+    check_matches_transformers(tiny("glm"), reference("glm"), 4, 4)
+
+
+def test_an_embedding_matches_transformers(tmp_path):
+    case = reference("embedder")
+    hidden = run(tiny_models.write_embedder(tmp_path), 3, pp=2, tokens=case["prompts"][0]).values
+    assert hidden / np.linalg.norm(hidden) @ case["embeddings"][0] > 0.9999
+
+
+@pytest.mark.parametrize("name", IN_FLOATS)
+def test_wide_layers_agree_with_one_process(name, tmp_path):
+    model = IN_FLOATS[name](tmp_path)
+    check_agrees(model, BF16_ERROR)
+    check_agrees(model, F32_ERROR, sizes=[3], env={"SNUG_CPU_KERNELS": "reference"})
+
+
+@pytest.mark.parametrize("name", IN_INTEGERS)
+def test_wide_layers_in_blocks_agree_with_one_process(name, tmp_path):
+    check_agrees(IN_INTEGERS[name](tmp_path), BLOCK_ERROR)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", BLOCK_TYPES, ids=lambda kind: kind.name)
+def test_every_type_of_block(kind, tmp_path):
+    model = gguf_file(tiny_models.plain_writer(DENSE_IN_BLOCKS), lambda _: kind)(tmp_path)
+    check_agrees(model, BLOCK_ERROR)
+
+
+@pytest.mark.parametrize("flag", ["--quantization=int8", "--quantization=int4"])
+def test_quantizing_while_loading(flag, tmp_path):
+    config = DENSE_IN_BLOCKS | {"head_dim": 20}
+    check_agrees(tiny_models.write_model(tmp_path, config), BLOCK_ERROR, flag)
+
+
+def test_an_8_bit_cache(tiny):
+    check_agrees(tiny("qwen2-window"), BLOCK_ERROR, "--kv-cache-dtype=fp8", sizes=[3])
+
+
+# Halves of everything are whole blocks.
+EVEN = {"hidden_size": 256, "intermediate_size": 512, "head_dim": 128, "vocab_size": 302}
+EVEN |= {"num_attention_heads": 4, "num_hidden_layers": 2}
+EVEN_DENSE = tiny_models.llama(**EVEN)
+
+# Reading the count adds to it.
+COUNT_BYTES = 200
+
+
+def stored_sizes(model):
+    if model.suffix == ".gguf":
+        return {tensor.name: tensor.n_bytes for tensor in gguf.GGUFReader(model).tensors}
+
+    data = (model / "model.safetensors").read_bytes()
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    header.pop("__metadata__", None)
+    return {name: np.diff(entry["data_offsets"])[0] for name, entry in header.items()}
+
+
+def check_read(model, tp, fraction):
+    """`fraction(name, rank)` is how much of a tensor the rank needs."""
+    read = run(model, tp).read
+    if not any(read):
+        pytest.skip("this system does not count the bytes that a process reads")
+
+    for rank, got in enumerate(read):
+        needed = sum(size * fraction(name, rank) for name, size in stored_sizes(model).items())
+        assert needed <= got <= needed + COUNT_BYTES
+
+
+@pytest.mark.parametrize("form", ["plain", "block", "ct-nvfp4", "gguf"])
+def test_a_rank_reads_its_half_of_each_matrix(form, tmp_path):
+    if form == "gguf":
+        model = gguf_file(tiny_models.plain_writer(EVEN_DENSE), lambda _: Type.Q4_K)(tmp_path)
+    elif form == "plain":
+        model = tiny_models.write_model(tmp_path, EVEN_DENSE)
+    else:
+        model = tiny_formats.dense_writer(EVEN_DENSE, form)(tmp_path, False)
+
+    def fraction(name, _):
+        if "input_global_scale" in name:
+            return 0
+        return 1 if re.search("norm|global_scale", name) else 1 / 2
+
+    check_read(model, 2, fraction)
+
+
+def test_a_rank_reads_its_own_experts_and_a_whole_kv_head(tmp_path):
+    config = tiny_experts.CONFIGS["mixtral"] | {"num_attention_heads": 4, "vocab_size": 304}
+    model = tiny_experts.plain_writer(config)(tmp_path, False)
+
+    def fraction(name, rank):
+        if expert := re.search(r"experts\.(\d+)", name):
+            return int(expert[1]) // 2 == rank
+        if re.search("[kv]_proj", name):
+            return 1 / 2
+        return 1 if re.search(r"norm|gate\.", name) else 1 / 4
+
+    check_read(model, 4, fraction)
+
+
+def test_ranks_sum_a_row_twice_in_a_layer_and_once_for_the_embedding(tiny):
+    assert run(tiny(), 2).summed == [len(TOKENS) * 72 * (2 * 3 + 1)] * 2
+
+
+def test_the_plan_counts_each_ranks_own_share(tmp_path):
+    """Eight KV heads go to three ranks as three, three and two."""
+    config = tiny_models.llama(num_attention_heads=8, num_key_value_heads=8, head_dim=64)
+    result = plan(tiny_models.write_model(tmp_path, config), "--on", "3xcpu:4GiB", "--tp", 3)
+
+    head = result["models"][0]["kv_tokens"] * 3 * 2 * 64 * 2
+    caches = [device["bytes"]["kv_cache"] for device in result["devices"]]
+    assert caches == [3 * head, 3 * head, 2 * head]
+
+
+def test_more_ranks_than_heads_are_refused(tiny):
+    result = snug("plan", tiny(), "--on", "7xL4", "--tp", 7)
+    assert result.returncode == 2
+    assert "only 6 attention heads" in result.stderr and "pass 6 or less" in result.stderr
