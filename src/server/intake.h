@@ -5,9 +5,9 @@
 
 #include <pthread.h>
 
+#include "base/waker.h"
 #include "server/api.h"
 #include "server/catalog.h"
-#include "server/waker.h"
 
 typedef struct IntakeTask {
     const Api *api;

@@ -3,8 +3,8 @@
 #ifndef SNUG_SERVER_REPLY_H
 #define SNUG_SERVER_REPLY_H
 
+#include "base/waker.h"
 #include "server/api.h"
-#include "server/waker.h"
 
 typedef struct Reply Reply;
 

@@ -1,6 +1,6 @@
-/* waker.h: how other threads wake the HTTP thread from its wait on the sockets. */
-#ifndef SNUG_SERVER_WAKER_H
-#define SNUG_SERVER_WAKER_H
+/* waker.h: how other threads wake one that waits on sockets. */
+#ifndef SNUG_BASE_WAKER_H
+#define SNUG_BASE_WAKER_H
 
 #include <stdatomic.h>
 

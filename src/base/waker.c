@@ -1,4 +1,4 @@
-#include "server/waker.h"
+#include "base/waker.h"
 
 #include <errno.h>
 #include <string.h>
