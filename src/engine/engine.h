@@ -94,8 +94,8 @@ void engine_resume(Engine *engine, uint32_t depth);
 /* False, with the reason, while the model is unavailable. */
 bool engine_check_available(Engine *engine, Error *err);
 
-/* For a released request: true, with the reason, if it was cancelled because the model was not. */
-bool engine_gave_up_on(Engine *engine, const Request *request, Error *err);
+/* For a finished request: true, with the reason, if its grace period ran out. */
+bool engine_gave_up_on(const Request *request, Error *err);
 
 typedef struct EngineStats {
     uint32_t running;

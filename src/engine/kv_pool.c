@@ -205,6 +205,11 @@ static void evict_oldest(KvPool *pool) {
     make_empty(pool, page);
 }
 
+void kv_pool_forget(KvPool *pool) {
+    CHECK(pool->held == 0);
+    while (pool->cached > 0) evict_oldest(pool);
+}
+
 /* So a busy model wears out its own prefix cache before another's. */
 static KvPool *caching_most_borrowed(const Commons *commons) {
     KvPool *most = NULL;

@@ -38,6 +38,9 @@ uint32_t kv_pool_take(KvPool *pool);
 /* Give back a sequence's pages last first, so that a prefix outlives what follows it. */
 void kv_pool_release(KvPool *pool, uint32_t page);
 
+/* Empties every cached page. None may be held. */
+void kv_pool_forget(KvPool *pool);
+
 /* Holds the cached page with these KV_PAGE_TOKENS tokens after `parent`, or returns NO_PAGE.
  * `parent` is a cached page that the caller holds, or NO_PAGE at the start of a sequence. */
 uint32_t kv_pool_reuse(KvPool *pool, uint32_t parent, const uint32_t *tokens);

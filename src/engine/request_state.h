@@ -22,6 +22,7 @@ struct Request {
     uint32_t top_count;
     uint32_t cached_tokens;
     Text matched_stop;
+    Engine *given_up_by; /* If it was cancelled because that engine's model was unavailable. */
 
     _Atomic uint64_t progress; /* A packed RequestProgress, so that it is read as one. */
     _Atomic bool cancelled;
@@ -32,6 +33,7 @@ struct Request {
     Request *next;
     uint32_t length;
     uint32_t next_scored; /* The first position that still lacks its logprobs. */
+    uint32_t steps_in_flight;
     bool has_run;
     Matcher *matcher; /* With a grammar. */
     StopString *stops;
@@ -69,6 +71,10 @@ void request_accept(Request *request, const Sample *sample, const SampleResult *
                     const Ending *ending);
 
 void request_finish(Request *request, Finish finish);
+
+static inline bool request_has_finished(const Request *request) {
+    return request_progress(request).finish != FINISH_NONE;
+}
 
 /* The text of the token at `position`. Clears `at_text_start` once there is some. */
 Text request_token_text(const Request *request, const Tokenizer *tokenizer, uint32_t position,

@@ -1,350 +1,298 @@
 #include "engine/scheduler.h"
 
-#include "engine/sequence.h"
+/* Prompts are not cut finer than this to fill a pipeline: each step reads the weights again. */
+#define SPREAD_ROWS_MIN 64
 
 struct Scheduler {
     EngineSizes sizes;
-    Cache cache;
-    RequestQueue waiting;
-    EngineStats totals;
-    Timings timings;
+    Roster *roster;
 
-    Sequence
-        *running; /* Oldest first. Those past the count are spare, with their tables and slots. */
-    uint32_t running_count;
-
-    Step step;
-    uint32_t *tokens;
-    uint32_t *row_spans;
-    Span *spans;
-    Sequence **span_sequences;
-    Sample *samples;
-    SlotCopy *restores;
-    SlotCopy *saves;
+    Flight *flights; /* A ring. */
+    uint32_t oldest;
+    uint32_t flight_count;
 };
 
-static void pause_newest(void *context);
-
 Scheduler *scheduler_layout(Arena *arena, EngineSizes sizes, bool has_states) {
-    size_t rows = sizes.max_num_batched_tokens;
-    size_t table_length = pages_for(sizes.max_model_len);
-    CHECK(sizes.kv_tokens / KV_PAGE_TOKENS >= table_length);
+    Scheduler scheduler = {.sizes = sizes};
+    scheduler.roster = roster_layout(arena, sizes, has_states);
+    scheduler.flights = arena_take(arena, engine_depth_max(sizes), sizeof(Flight));
 
-    Scheduler scheduler = {
-        .sizes = sizes,
-        .cache = {.has_states = has_states, .forgets_prefixes = sizes.forgets_prefixes}};
-    Scheduler *kept = arena_take(arena, 1, sizeof *kept);
-    scheduler.cache.pool =
-        kv_pool_layout(arena, sizes.kv_tokens / KV_PAGE_TOKENS,
-                       engine_kv_tokens_max(sizes) / KV_PAGE_TOKENS, (Recall){pause_newest, kept});
-    if (has_states && !sizes.forgets_prefixes)
-        scheduler.cache.snapshots = snapshots_layout(arena, engine_snapshot_count(sizes));
-
-    scheduler.running = arena_take(arena, sizes.max_num_seqs, sizeof(Sequence));
-    scheduler.tokens = arena_take(arena, rows, sizeof(uint32_t));
-    scheduler.row_spans = arena_take(arena, rows, sizeof(uint32_t));
-    scheduler.spans = arena_take(arena, sizes.max_num_seqs, sizeof(Span));
-    scheduler.span_sequences = arena_take(arena, sizes.max_num_seqs, sizeof(Sequence *));
-    scheduler.samples = arena_take(arena, rows, sizeof(Sample));
-
-    scheduler.restores = arena_take(arena, sizes.max_num_seqs, sizeof(SlotCopy));
-    scheduler.saves = arena_take(arena, sizes.max_num_seqs, sizeof(SlotCopy));
-
-    uint32_t *tables = arena_take(arena, sizes.max_num_seqs, table_length * sizeof *tables);
-    if (arena_is_measuring(arena)) return NULL;
-
-    for (uint32_t i = 0; i < sizes.max_num_seqs; i++)
-        scheduler.running[i] = (Sequence){.pages = tables + i * table_length, .slot = i};
-    *kept = scheduler;
-    return kept;
+    for (uint32_t i = 0; i < engine_depth_max(sizes); i++) {
+        Flight flight = flight_layout(arena, sizes);
+        if (scheduler.flights) scheduler.flights[i] = flight;
+    }
+    return arena_keep(arena, &scheduler, sizeof scheduler);
 }
 
-KvPool *scheduler_pool(Scheduler *scheduler) {
-    return scheduler->cache.pool;
+Roster *scheduler_roster(const Scheduler *scheduler) {
+    return scheduler->roster;
+}
+
+KvPool *scheduler_pool(const Scheduler *scheduler) {
+    return scheduler->roster->cache.pool;
 }
 
 void scheduler_add(Scheduler *scheduler, Request *request) {
     const RequestSpec *spec = &request->spec;
     CHECK((size_t)spec->prompt.count + spec->max_tokens <= scheduler->sizes.max_model_len);
-    queue_push(&scheduler->waiting, request);
+    queue_push(&scheduler->roster->waiting, request);
 }
 
-/* Leaving the running set. */
+/* Steps in flight. */
 
-static Request *remove_running(Scheduler *scheduler, uint32_t index) {
-    Sequence *running = scheduler->running;
-    Sequence removed = running[index];
-    sequence_release(&removed, &scheduler->cache);
-
-    scheduler->running_count--;
-    memmove(&running[index], &running[index + 1],
-            (scheduler->running_count - index) * sizeof *running);
-    running[scheduler->running_count] = removed;
-    return removed.request;
+static Flight *flight_at(const Scheduler *scheduler, uint32_t age_rank) {
+    return &scheduler->flights[(scheduler->oldest + age_rank) % engine_depth_max(scheduler->sizes)];
 }
 
-static void notify(Scheduler *scheduler, Request *request, bool released) {
-    timings_note_progress(&scheduler->timings, request, released);
-
-    Listener listener = request->listener;
-    if (listener.notify) listener.notify(listener.context, released);
+const Flight *scheduler_oldest(const Scheduler *scheduler) {
+    return scheduler->flight_count > 0 ? flight_at(scheduler, 0) : NULL;
 }
 
-static void tell_of_step_end(const Scheduler *scheduler) {
-    for (uint32_t i = 0; i < scheduler->running_count; i++) {
-        Listener listener = scheduler->running[i].request->listener;
-        if (listener.step_ended) listener.step_ended(listener.context);
+/* Whether a step's rows count as cached once it is built. With one step at a time they do once it
+ * is back, so that it needs no tables of its own, and its pages may be made of shared blocks. */
+static bool runs_ahead(const Scheduler *scheduler) {
+    return engine_depth_max(scheduler->sizes) > 1;
+}
+
+static void count_as_cached(const Scheduler *scheduler, const Flight *flight) {
+    for (uint32_t i = 0; i < flight->step.batch.span_count; i++) {
+        const SpanOwner *owner = &flight->owners[i];
+        sequence_advance(owner->sequence, &scheduler->roster->cache,
+                         flight->spans[i].row_count - owner->drafted);
     }
 }
 
-static void release_finished(Scheduler *scheduler) {
-    for (uint32_t i = scheduler->running_count; i-- > 0;)
-        if (request_progress(scheduler->running[i].request).finish != FINISH_NONE)
-            notify(scheduler, remove_running(scheduler, i), true);
-}
-
-void scheduler_drop_cancelled(Scheduler *scheduler, bool all) {
-    for (uint32_t i = 0; i < scheduler->running_count; i++) {
-        Request *request = scheduler->running[i].request;
-        if (all || atomic_load(&request->cancelled)) request_finish(request, FINISH_CANCELLED);
+static bool has_streams_in_flight(const Scheduler *scheduler) {
+    for (uint32_t i = 0; i < scheduler->flight_count; i++) {
+        const Step *step = &flight_at(scheduler, i)->step;
+        if (step->batch.row_count > step->prefill_rows) return true;
     }
-    release_finished(scheduler);
-
-    for (uint32_t left = scheduler->waiting.count; left > 0; left--) {
-        Request *request = queue_pop(&scheduler->waiting);
-
-        if (all || atomic_load(&request->cancelled)) {
-            request_finish(request, FINISH_CANCELLED);
-            notify(scheduler, request, true);
-        } else {
-            queue_push(&scheduler->waiting, request);
-        }
-    }
-}
-
-static void pause_newest(void *context) {
-    Scheduler *scheduler = context;
-    queue_push_front(&scheduler->waiting, remove_running(scheduler, scheduler->running_count - 1));
-    scheduler->totals.pauses++;
-}
-
-/* Entering it. */
-
-/* Snapshots lie in the slots after those of the sequences. */
-static uint32_t snapshot_slot(const Scheduler *scheduler, uint32_t snapshot) {
-    return scheduler->sizes.max_num_seqs + snapshot;
-}
-
-/* Starts the first waiting request, with pages for all the tokens that it has so far. */
-static Sequence *admit(Scheduler *scheduler) {
-    if (scheduler->waiting.count == 0 || scheduler->running_count == scheduler->sizes.max_num_seqs)
-        return NULL;
-
-    Request *request = scheduler->waiting.first;
-    Sequence *sequence = &scheduler->running[scheduler->running_count];
-
-    /* A spare page for each running request, or the newcomer would soon be paused again. */
-    uint32_t snapshot = NO_SNAPSHOT;
-    if (!sequence_start(sequence, &scheduler->cache, request, scheduler->running_count, &snapshot))
-        return NULL;
-
-    if (snapshot != NO_SNAPSHOT)
-        scheduler->restores[scheduler->step.restore_count++] =
-            (SlotCopy){snapshot_slot(scheduler, snapshot), sequence->slot};
-
-    if (!request->has_run) {
-        request->has_run = true;
-        timings_note_start(request);
-        request->cached_tokens = sequence->computed;
-        scheduler->totals.prompt_tokens += request->length;
-        scheduler->totals.cached_tokens += sequence->computed;
-    }
-
-    queue_pop(&scheduler->waiting);
-    scheduler->running_count++;
-    return sequence;
+    return false;
 }
 
 /* Building a step. */
 
-/* Asks for the logits of `row`, if anything is wanted of the token at `position`. */
-static void add_sample(Scheduler *scheduler, const Request *request, uint32_t row,
-                       uint32_t position) {
-    const RequestSpec *spec = &request->spec;
-    bool draws = position >= request->length && spec->max_tokens > 0;
-    bool scores = position < spec->prompt.count && position >= request->next_scored;
-    bool embeds = position == request->length && spec->embedding_dims > 0;
-    if (!draws && !scores && !embeds) return;
+typedef struct Builder {
+    EngineSizes sizes;
+    Roster *roster;
+    Flight *flight;
+    uint32_t depth;
+    uint32_t free_places; /* In the pipeline, this step's among them. */
+} Builder;
 
-    scheduler->samples[scheduler->step.sample_count++] = (Sample){
-        .row = row,
-        .position = position,
-        .tokens = request->tokens,
-        .prompt_count = spec->prompt.count,
-        .sampling = draws ? &spec->sampling : NULL,
-        .wants_hidden = embeds,
-        .wants_logprobs = spec->logprobs,
-        .top_count = spec->top_logprobs,
-    };
+/* Snapshots lie in the slots after those of the sequences. */
+static uint32_t snapshot_slot(const Builder *builder, uint32_t snapshot) {
+    return builder->sizes.max_num_seqs + snapshot;
 }
 
 /* Returns the rows that it took. */
-static uint32_t add_span(Scheduler *scheduler, Sequence *sequence, uint32_t rows_max) {
-    uint32_t row_count = sequence_next_rows(sequence, &scheduler->cache, rows_max);
+static uint32_t add_span(const Builder *builder, Sequence *sequence, uint32_t rows_max) {
+    Flight *flight = builder->flight;
+    uint32_t row_count = sequence_next_rows(sequence, &builder->roster->cache, rows_max);
+
     if (sequence->saving != NO_SNAPSHOT)
-        scheduler->saves[scheduler->step.save_count++] =
-            (SlotCopy){sequence->slot, snapshot_slot(scheduler, sequence->saving)};
+        flight->saves[flight->step.save_count++] =
+            (SlotCopy){sequence->slot, snapshot_slot(builder, sequence->saving)};
 
-    Batch *batch = &scheduler->step.batch;
-    uint32_t span = batch->span_count++;
-
-    scheduler->span_sequences[span] = sequence;
-    scheduler->spans[span] =
-        (Span){batch->row_count, row_count, sequence->computed, sequence->pages, sequence->slot};
-
-    for (uint32_t i = 0; i < row_count; i++) {
-        uint32_t row = batch->row_count++;
-        uint32_t position = sequence->computed + i;
-
-        scheduler->tokens[row] = sequence->request->tokens[position];
-        scheduler->row_spans[row] = span;
-        add_sample(scheduler, sequence->request, row, position + 1);
-    }
+    flight_add_span(flight, sequence, row_count);
     return row_count;
 }
 
 /* An even share of the rows that drafts may fill. */
-static uint32_t drafts_for_each(const Scheduler *scheduler) {
-    if (!scheduler->sizes.speculates) return 0;
+static uint32_t drafts_for_each(const Builder *builder) {
+    if (!builder->sizes.speculates) return 0;
 
-    uint32_t rows = min_u32(DRAFT_STEP_ROWS, scheduler->sizes.max_num_batched_tokens);
-    uint32_t claimants = scheduler->running_count + (scheduler->waiting.count > 0);
-    return max_u32(rows / max_u32(claimants, 1), 1) - 1;
+    const Roster *roster = builder->roster;
+    uint32_t rows = min_u32(DRAFT_STEP_ROWS, builder->sizes.max_num_batched_tokens);
+    uint32_t claimants = roster->running_count + (roster->waiting.count > 0);
+    uint32_t in_a_step = (uint32_t)divide_up(max_u32(claimants, 1), builder->depth);
+    return max_u32(rows / in_a_step, 1) - 1;
 }
 
-/* Only newer requests are paused, and those are not in the step yet. */
-static void add_streams(Scheduler *scheduler) {
-    uint32_t drafts = drafts_for_each(scheduler);
+/* An even share of all streams, and less if the free places would otherwise go empty. */
+static uint32_t streams_for_a_step(const Builder *builder) {
+    uint32_t ready = 0;
+    uint32_t in_flight = 0;
 
-    for (uint32_t i = 0; i < scheduler->running_count; i++) {
-        Sequence *sequence = &scheduler->running[i];
-        if (scheduler->step.batch.row_count == scheduler->sizes.max_num_batched_tokens) return;
+    for (uint32_t i = 0; i < builder->roster->running_count; i++) {
+        uint32_t left = sequence_tokens_left(builder->roster->running[i]);
+        ready += left == 1;
+        in_flight += left == 0;
+    }
+    return (uint32_t)min_size(divide_up(ready + in_flight, builder->depth),
+                              divide_up(ready, builder->free_places));
+}
+
+/* False if it was paused itself. Only newer requests are, and those are not in the step yet. */
+static bool find_next_page(Roster *roster, uint32_t index) {
+    Sequence *sequence = roster->running[index];
+    if (sequence->page_count >= pages_for(sequence->request->length)) return true;
+
+    while (index < roster->running_count && !kv_pool_secure(roster->cache.pool, 1))
+        roster_pause_newest(roster);
+    if (index == roster->running_count) return false;
+
+    sequence->pages[sequence->page_count++] = kv_pool_take(roster->cache.pool);
+    return true;
+}
+
+static void add_streams(const Builder *builder) {
+    Roster *roster = builder->roster;
+    const Batch *batch = &builder->flight->step.batch;
+    uint32_t drafts = drafts_for_each(builder);
+    uint32_t share = streams_for_a_step(builder);
+
+    for (uint32_t i = 0; i < roster->running_count && batch->span_count < share; i++) {
+        Sequence *sequence = roster->running[i];
+        uint32_t room = builder->sizes.max_num_batched_tokens - batch->row_count;
         if (sequence_tokens_left(sequence) != 1) continue;
+        if (room == 0 || !find_next_page(roster, i)) return;
 
-        if (sequence->page_count < pages_for(sequence->request->length)) {
-            while (i < scheduler->running_count && !kv_pool_secure(scheduler->cache.pool, 1))
-                pause_newest(scheduler);
-            if (i == scheduler->running_count) return;
-
-            sequence->pages[sequence->page_count++] = kv_pool_take(scheduler->cache.pool);
-        }
-
-        if (drafts > 0) sequence_draft(sequence, &scheduler->cache, drafts);
-        add_span(scheduler, sequence, 1 + sequence->drafted);
+        if (drafts > 0) sequence_draft(sequence, &roster->cache, min_u32(drafts, room - 1));
+        add_span(builder, sequence, 1 + sequence->drafted);
     }
 }
 
-static void add_chunk(Scheduler *scheduler, Sequence *sequence, uint32_t budget) {
-    scheduler->step.prefill_rows +=
-        add_span(scheduler, sequence, budget - scheduler->step.prefill_rows);
+/* An even share of the prompts' rows for each free place. */
+static uint32_t prompt_rows_for_a_step(const Builder *builder) {
+    if (builder->free_places == 1) return UINT32_MAX;
+
+    const Roster *roster = builder->roster;
+    size_t rows = 0;
+    for (uint32_t i = 0; i < roster->running_count; i++)
+        rows += sequence_tokens_left(roster->running[i]);
+    for (const Request *request = roster->waiting.first; request; request = request->next)
+        rows += request->length;
+
+    size_t share = max_size(divide_up(rows, builder->free_places), SPREAD_ROWS_MIN);
+    return (uint32_t)min_size(share, UINT32_MAX);
 }
 
-static void add_prompts(Scheduler *scheduler, uint32_t budget) {
-    for (uint32_t i = 0; i < scheduler->running_count && scheduler->step.prefill_rows < budget; i++)
-        if (sequence_tokens_left(&scheduler->running[i]) > 1)
-            add_chunk(scheduler, &scheduler->running[i], budget);
+static void add_prompts(const Builder *builder, uint32_t budget) {
+    Roster *roster = builder->roster;
+    Flight *flight = builder->flight;
+    uint32_t *rows = &flight->step.prefill_rows;
+
+    for (uint32_t i = 0; i < roster->running_count && *rows < budget; i++)
+        if (sequence_tokens_left(roster->running[i]) > 1)
+            *rows += add_span(builder, roster->running[i], budget - *rows);
 
     /* Admitting only what can start now lets the rest hit the prefixes computed meanwhile. */
-    while (scheduler->step.prefill_rows < budget) {
-        Sequence *sequence = admit(scheduler);
+    while (*rows < budget) {
+        uint32_t snapshot = NO_SNAPSHOT;
+        Sequence *sequence = roster_admit(roster, &snapshot);
         if (!sequence) return;
-        add_chunk(scheduler, sequence, budget);
+
+        if (snapshot != NO_SNAPSHOT)
+            flight->restores[flight->step.restore_count++] =
+                (SlotCopy){snapshot_slot(builder, snapshot), sequence->slot};
+        *rows += add_span(builder, sequence, budget - *rows);
     }
 }
 
-const Step *scheduler_build(Scheduler *scheduler, uint32_t chunk_rows, bool others_wait) {
-    Step *step = &scheduler->step;
-    *step = (Step){
-        .batch = {.tokens = scheduler->tokens,
-                  .row_spans = scheduler->row_spans,
-                  .spans = scheduler->spans},
-        .samples = scheduler->samples,
-        .restores = scheduler->restores,
-        .saves = scheduler->saves,
-    };
+Flight *scheduler_build(Scheduler *scheduler, StepLimits limits) {
+    CHECK(limits.depth <= engine_depth_max(scheduler->sizes));
+    if (scheduler->flight_count >= limits.depth) return NULL;
 
-    add_streams(scheduler);
+    Flight *flight = flight_at(scheduler, scheduler->flight_count);
+    Builder builder = {scheduler->sizes, scheduler->roster, flight, limits.depth,
+                       .free_places = limits.depth - scheduler->flight_count};
+    flight_begin(flight);
+    add_streams(&builder);
 
     /* Prompts get at least the rows that streams have, or a full batch would starve them. */
-    uint32_t streams = step->batch.row_count;
+    uint32_t streams = flight->step.batch.row_count;
     uint32_t budget = scheduler->sizes.max_num_batched_tokens - streams;
-    if (streams > 0 || others_wait) budget = min_u32(budget, max_u32(chunk_rows, streams));
-    add_prompts(scheduler, budget);
+    if (streams > 0 || limits.others_wait || has_streams_in_flight(scheduler))
+        budget = min_u32(budget, max_u32(limits.chunk_rows, streams));
+    add_prompts(&builder, min_u32(budget, prompt_rows_for_a_step(&builder)));
 
-    return step->batch.row_count > 0 ? step : NULL;
-}
-
-void scheduler_add_masks(Scheduler *scheduler, const Ending *ending) {
-    for (uint32_t i = 0; i < scheduler->step.sample_count; i++) {
-        Sample *sample = &scheduler->samples[i];
-        const Sequence *sequence = scheduler->span_sequences[scheduler->row_spans[sample->row]];
-        if (sample->sampling) sample->mask = request_mask(sequence->request, ending);
-    }
+    if (flight->step.batch.row_count == 0) return NULL;
+    scheduler->flight_count++;
+    if (runs_ahead(scheduler)) count_as_cached(scheduler, flight);
+    return flight;
 }
 
 /* Taking its results. */
 
+static const Flight *land_oldest(Scheduler *scheduler) {
+    const Flight *flight = flight_at(scheduler, 0);
+    scheduler->oldest = (scheduler->oldest + 1) % engine_depth_max(scheduler->sizes);
+    scheduler->flight_count--;
+
+    if (!runs_ahead(scheduler)) count_as_cached(scheduler, flight);
+    for (uint32_t i = 0; i < flight->step.batch.span_count; i++)
+        flight->owners[i].request->steps_in_flight--;
+    return flight;
+}
+
 /* False from the first wrong guess of a draft on, and once the answer has ended. */
-static bool follows_real_tokens(const Scheduler *scheduler, const Request *request,
+static bool follows_real_tokens(const Flight *flight, const Request *request,
                                 const Sample *sample) {
     return sample->position <= request->length &&
-           scheduler->tokens[sample->row] == request->tokens[sample->position - 1] &&
-           request_progress(request).finish == FINISH_NONE;
+           flight->tokens[sample->row] == request->tokens[sample->position - 1] &&
+           !request_has_finished(request);
 }
 
-static void advance_span(Scheduler *scheduler, Sequence *sequence, uint32_t rows) {
-    uint32_t drafted = sequence->drafted;
-    uint32_t accepted = sequence_settle_draft(sequence);
-
-    scheduler->totals.drafted_tokens += drafted;
-    scheduler->totals.accepted_tokens += accepted;
-    sequence_advance(sequence, &scheduler->cache, rows - drafted + accepted);
-
-    if (sequence->request->spec.max_tokens == 0 && sequence_tokens_left(sequence) == 0)
-        request_finish(sequence->request, FINISH_LENGTH);
-}
-
-void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending) {
-    const Step *step = &scheduler->step;
-
-    for (uint32_t i = 0; i < step->sample_count; i++) {
-        const Sample *sample = &step->samples[i];
-        Request *request = scheduler->span_sequences[scheduler->row_spans[sample->row]]->request;
-        if (!follows_real_tokens(scheduler, request, sample)) continue;
+static void take_samples(Roster *roster, const Flight *flight, const SampleResult *results,
+                         const Ending *ending) {
+    for (uint32_t i = 0; i < flight->step.sample_count; i++) {
+        const Sample *sample = &flight->samples[i];
+        Request *request = flight_request_of(flight, sample);
+        if (!follows_real_tokens(flight, request, sample)) continue;
 
         request_accept(request, sample, &results[i], ending);
         if (!sample->sampling) continue;
 
-        scheduler->totals.generated_tokens++;
-        if (request_progress(request).finish == FINISH_NONE) notify(scheduler, request, false);
+        roster->totals.generated_tokens++;
+        if (!request_has_finished(request)) roster_notify(roster, request);
+    }
+}
+
+static void end_span(Roster *roster, const SpanOwner *owner, const Span *span) {
+    Request *request = owner->request;
+    bool is_read = span->first_position + span->row_count == request->length;
+    if (request->spec.max_tokens == 0 && is_read && !request_has_finished(request))
+        request_finish(request, FINISH_LENGTH);
+
+    /* Only a sequence's latest step has a draft. */
+    if (owner->sequence->request != request || request->steps_in_flight > 0) return;
+
+    roster->totals.drafted_tokens += owner->drafted;
+    roster->totals.accepted_tokens += sequence_settle_draft(owner->sequence, &roster->cache);
+}
+
+void scheduler_apply(Scheduler *scheduler, const SampleResult *results, const Ending *ending) {
+    Roster *roster = scheduler->roster;
+    const Flight *flight = land_oldest(scheduler);
+    uint32_t span_count = flight->step.batch.span_count;
+
+    take_samples(roster, flight, results, ending);
+    for (uint32_t i = 0; i < span_count; i++)
+        end_span(roster, &flight->owners[i], &flight->spans[i]);
+
+    for (uint32_t i = 0; i < span_count; i++) {
+        Listener listener = flight->owners[i].request->listener;
+        if (listener.step_ended) listener.step_ended(listener.context);
     }
 
-    for (uint32_t i = 0; i < step->batch.span_count; i++)
-        advance_span(scheduler, scheduler->span_sequences[i], scheduler->spans[i].row_count);
+    roster->totals.steps++;
+    roster_release_finished(roster);
+}
 
-    scheduler->totals.steps++;
-    tell_of_step_end(scheduler);
-    release_finished(scheduler);
+void scheduler_start_over(Scheduler *scheduler) {
+    while (scheduler->flight_count > 0) land_oldest(scheduler);
+
+    roster_forget_cache(scheduler->roster);
+    roster_release_finished(scheduler->roster);
 }
 
 EngineStats scheduler_stats(const Scheduler *scheduler) {
-    EngineStats stats = scheduler->totals;
-    stats.running = scheduler->running_count;
-    stats.waiting = scheduler->waiting.count;
-    stats.kv_tokens_used = kv_pool_held(scheduler->cache.pool) * KV_PAGE_TOKENS;
-    return stats;
-}
+    const Roster *roster = scheduler->roster;
+    EngineStats stats = roster->totals;
 
-const Timings *scheduler_timings(const Scheduler *scheduler) {
-    return &scheduler->timings;
+    stats.running = roster->running_count + roster->leaving.count;
+    stats.waiting = roster->waiting.count;
+    stats.kv_tokens_used = kv_pool_held(roster->cache.pool) * KV_PAGE_TOKENS;
+    return stats;
 }

@@ -18,6 +18,7 @@ static void drop_last_page(Sequence *sequence, const Cache *cache) {
 
 void sequence_release(Sequence *sequence, const Cache *cache) {
     while (sequence->page_count > 0) drop_last_page(sequence, cache);
+    sequence->request = NULL;
 }
 
 static void reuse_pages(Sequence *sequence, const Cache *cache) {
@@ -117,15 +118,6 @@ void sequence_draft(Sequence *sequence, const Cache *cache, uint32_t count_max) 
     sequence->drafted = min_u32(count, sequence->page_count * KV_PAGE_TOKENS - request->length);
 }
 
-uint32_t sequence_settle_draft(Sequence *sequence) {
-    /* The token that ran, the right guesses, and one that the sampler drew after them. */
-    uint32_t accepted = sequence->drafted > 0 ? sequence_tokens_left(sequence) - 2 : 0;
-
-    draft_record(&sequence->drafter, sequence->drafted, accepted);
-    sequence->drafted = 0;
-    return accepted;
-}
-
 void sequence_advance(Sequence *sequence, const Cache *cache, uint32_t rows) {
     uint32_t index = sequence->computed / KV_PAGE_TOKENS;
     sequence->computed += rows;
@@ -139,4 +131,15 @@ void sequence_advance(Sequence *sequence, const Cache *cache, uint32_t rows) {
     uint64_t prefix = prefix_of(sequence, cache, index);
     snapshots_name(cache->snapshots, sequence->saving, prefix);
     if (is_past_prompt(sequence, sequence->computed)) sequence->answer_prefix = prefix;
+    sequence->saving = NO_SNAPSHOT;
+}
+
+uint32_t sequence_settle_draft(Sequence *sequence, const Cache *cache) {
+    /* What is left is the right guesses, and a token that the sampler drew after them. */
+    uint32_t accepted = sequence->drafted > 0 ? sequence_tokens_left(sequence) - 1 : 0;
+
+    draft_record(&sequence->drafter, sequence->drafted, accepted);
+    sequence->drafted = 0;
+    sequence_advance(sequence, cache, accepted);
+    return accepted;
 }

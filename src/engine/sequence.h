@@ -20,14 +20,14 @@ typedef struct Cache {
 } Cache;
 
 typedef struct Sequence {
-    Request *request;
+    Request *request; /* NULL while it is spare. */
     uint32_t *pages;
     uint32_t slot;
     uint32_t page_count;
-    uint32_t computed; /* Tokens that the cache has. Full pages of them are shared. */
+    uint32_t computed; /* Tokens that the next step finds cached. Full pages are shared. */
 
     uint32_t parting;       /* Where its cached pages ended, if no snapshot was there. */
-    uint32_t saving;        /* The snapshot that the step in flight writes. */
+    uint32_t saving;        /* The snapshot that its latest step writes, until that is counted. */
     uint64_t answer_prefix; /* Of its latest snapshot past the prompt, which the next replaces. */
 
     Drafter drafter;
@@ -56,10 +56,10 @@ uint32_t sequence_next_rows(Sequence *sequence, const Cache *cache, uint32_t row
  */
 void sequence_draft(Sequence *sequence, const Cache *cache, uint32_t count_max);
 
-/* Once its samples are taken: how many of the guesses were right. The draft ends. */
-uint32_t sequence_settle_draft(Sequence *sequence);
-
-/* Once those rows have run. */
+/* Counts a step's rows, but for its guesses, as cached. */
 void sequence_advance(Sequence *sequence, const Cache *cache, uint32_t rows);
+
+/* Once its samples are taken: advances over the guesses that were right, and says how many. */
+uint32_t sequence_settle_draft(Sequence *sequence, const Cache *cache);
 
 #endif

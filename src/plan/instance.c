@@ -3,47 +3,53 @@
 #include "base/os.h"
 #include "plan/memory_lock.h"
 
-static bool check_loadable(const PlannedModel *model, const LoadOptions *options, Error *err) {
-    if (!subject_has_headers(model->subject))
-        return fail(err,
-                    "%s has a config.json and no weights, so it can only be planned; add its "
-                    "model.safetensors",
-                    model->subject->name);
+/* A process with no front has no workspace to read weights through. It has no HTTP server either,
+ * whose share of the runtime allowance is larger than this. */
+#define LONE_STAGING_BYTES (8 * MIB)
 
+static bool check_template(const LoadOptions *options, Error *err) {
     if (options->chat_template && !file_exists(options->chat_template))
         return fail(err, "--chat-template: there is no file %s; check the path",
                     options->chat_template);
     return true;
 }
 
+static bool check_loadable(const PlannedModel *model, const LoadOptions *options, Error *err) {
+    if (!subject_has_headers(model->subject))
+        return fail(err,
+                    "%s has a config.json and no weights, so it can only be planned; add its "
+                    "model.safetensors",
+                    model->subject->name);
+    return check_template(options, err);
+}
+
 /* A download can take an hour, and touching memory that has gone meanwhile is fatal. */
-static bool reserve_if_free(Instance *instance, const Plan *plan, Error *err) {
-    const Demand *demand = &plan->devices[plan->devices[0].device.host].demand;
+static bool reserve_if_free(Instance *instance, size_t needed_bytes, Error *err) {
     os_heap_trim();
     Supply supply = supply_query("");
 
-    if (demand->total > supply_bytes(&supply))
+    if (needed_bytes > supply_bytes(&supply))
         return fail_as(err, ERROR_DOES_NOT_FIT,
                        "the plan needs %s, and %s has fallen to %s since it was made",
-                       size_text(demand->total).text, limit_phrase(supply.tightest),
+                       size_text(needed_bytes).text, limit_phrase(supply.tightest),
                        size_text(supply_bytes(&supply)).text);
 
-    return arena_reserve(&instance->memory, placed_host_bytes(&instance->stages, plan), err);
+    return arena_reserve(&instance->memory, placed_host_bytes(&instance->stages), err);
 }
 
-static bool reserve_host(Instance *instance, const Plan *plan, Error *err) {
+static bool reserve_host(Instance *instance, size_t needed_bytes, Error *err) {
     MemoryLock lock = memory_lock_take();
-    bool is_reserved = reserve_if_free(instance, plan, err);
+    bool is_reserved = reserve_if_free(instance, needed_bytes, err);
 
     memory_lock_release(lock);
     return is_reserved;
 }
 
-static bool carve(Instance *instance, const Plan *plan, Error *err) {
+static bool carve(Instance *instance, uint32_t front_count, Error *err) {
     if (!placed_carve(&instance->stages, &instance->memory, err)) return false;
     CHECK(instance->memory.used == instance->memory.size);
 
-    for (; instance->model_count < plan->model_count; instance->model_count++) {
+    for (; instance->model_count < front_count; instance->model_count++) {
         const Layout *layout = &instance->layouts[instance->model_count];
 
         if (layout->request_memory.body_bytes_max > instance->request_memory.body_bytes_max)
@@ -53,16 +59,36 @@ static bool carve(Instance *instance, const Plan *plan, Error *err) {
     return true;
 }
 
+static bool load_stages(Instance *instance, Progress progress, Error *err) {
+    if (!placed_reserve(&instance->stages, err)) return false;
+    if (instance->model_count > 0)
+        return placed_load(&instance->stages, instance->request_memory.workspace, progress, err);
+
+    Arena staging;
+    if (!arena_reserve(&staging, LONE_STAGING_BYTES, err)) return false;
+
+    bool is_loaded = placed_load(&instance->stages, staging, progress, err);
+    arena_release(&staging);
+    return is_loaded;
+}
+
 /* The small files go first, so that a fault in one does not wait for the weights. */
-static bool load(Instance *instance, const Plan *plan, const InstanceOptions *options, Error *err) {
+static bool fill(Instance *instance, const Plan *plan, const InstanceOptions *options, Error *err) {
+    const PlacedStages *stages = &instance->stages;
+    const PlannedDevice *host = &plan->devices[plan->devices[0].device.host];
+    size_t unified = host->device.gpu ? placed_gpu_bytes(stages, host->device.gpu) : 0;
+    CHECK(placed_host_bytes(stages) + unified ==
+          host->demand.total - host->demand.bytes[PART_RUNTIME]);
+
+    if (!reserve_host(instance, host->demand.total, err) ||
+        !carve(instance, plan->model_count, err))
+        return false;
+
     for (uint32_t i = 0; i < plan->model_count; i++)
         if (!load_small_files(&instance->layouts[i], &instance->models[i], &plan->models[i].whole,
                               &options->models[i], err))
             return false;
-
-    return placed_reserve(&instance->stages, err) &&
-           placed_load(&instance->stages, instance->request_memory.workspace, options->progress,
-                       err);
+    return load_stages(instance, options->progress, err);
 }
 
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
@@ -78,8 +104,34 @@ bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *
             return false;
 
     if (placed_measure(&instance->stages, plan, instance->layouts, err) &&
-        reserve_host(instance, plan, err) && carve(instance, plan, err) &&
-        load(instance, plan, options, err))
+        fill(instance, plan, options, err))
+        return true;
+
+    instance_close(instance);
+    return false;
+}
+
+static bool fill_part(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
+                      Error *err) {
+    bool has_front = layout_has_front(spec);
+    if (has_front && !check_template(&options->models[0], err)) return false;
+
+    if (!reserve_host(instance, placed_host_bytes(&instance->stages), err) ||
+        !carve(instance, has_front, err))
+        return false;
+
+    if (has_front && !load_small_files(&instance->layouts[0], &instance->models[0], spec,
+                                       &options->models[0], err))
+        return false;
+    return load_stages(instance, options->progress, err);
+}
+
+bool instance_open_part(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
+                        Error *err) {
+    *instance = (Instance){0};
+
+    if (placed_measure_part(&instance->stages, spec, instance->layouts, err) &&
+        fill_part(instance, spec, options, err))
         return true;
 
     instance_close(instance);

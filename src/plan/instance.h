@@ -26,6 +26,11 @@ typedef struct Instance {
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
                    Error *err);
 
+/* Likewise for this process's part of a model that spans several: a stage, a front, or both. It
+ * downloads nothing. The part is in `layouts[0]`, and without a front `model_count` is 0. */
+bool instance_open_part(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
+                        Error *err);
+
 /* Stops the engines too. */
 void instance_close(Instance *instance);
 

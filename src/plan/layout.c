@@ -62,7 +62,7 @@ static bool lay_out(Layout *layout, const StageSpec *spec, Arena arenas[REGION_C
     if (has_layers(spec) && !stage_layout(&layout->stage, spec, memory, err)) return false;
 
     if (spec->link_layout) layout->link = spec->link_layout(&arenas[REGION_RECORDS], spec);
-    if (spec->layers.first == 0 && !spec->omits_front) front_layout(layout, spec, arenas);
+    if (layout_has_front(spec)) front_layout(layout, spec, arenas);
     return true;
 }
 

@@ -62,6 +62,10 @@ typedef struct Layout {
     GenerationConfig generation;
 } Layout;
 
+static inline bool layout_has_front(const StageSpec *spec) {
+    return spec->layers.first == 0 && !spec->omits_front;
+}
+
 /* From an arena for each region up to the engine's. */
 StageMemory layout_stage_memory(Arena *arenas);
 

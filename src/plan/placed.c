@@ -20,6 +20,10 @@ static PlacedStage *end_of(const PlacedStages *placed) {
     return placed->stages + placed->count;
 }
 
+static bool has_layers(const PlacedStage *stage) {
+    return !range_is_empty(stage->spec.layers);
+}
+
 bool placed_measure(PlacedStages *placed, const Plan *plan, Layout *firsts, Error *err) {
     *placed = (PlacedStages){
         .stages = calloc((size_t)plan->model_count * plan->device_count, sizeof *placed->stages)};
@@ -37,6 +41,17 @@ bool placed_measure(PlacedStages *placed, const Plan *plan, Layout *firsts, Erro
         }
     }
     return true;
+}
+
+bool placed_measure_part(PlacedStages *placed, const StageSpec *spec, Layout *layout, Error *err) {
+    PlacedStage *stage = calloc(1, sizeof *stage);
+    CHECK(stage);
+    *placed = (PlacedStages){.stages = stage, .count = 1};
+
+    stage->spec = *spec;
+    stage->layout = layout;
+    if (!has_layers(stage)) stage->spec.device = NULL;
+    return layout_measure(&stage->spec, &stage->footprint, err);
 }
 
 /* NULL for the host. */
@@ -63,13 +78,12 @@ static size_t all_held_bytes(const PlacedStages *placed, const Gpu *holder) {
     return bytes;
 }
 
-size_t placed_host_bytes(const PlacedStages *placed, const Plan *plan) {
-    const PlannedDevice *host = &plan->devices[plan->devices[0].device.host];
-    size_t bytes = all_held_bytes(placed, NULL);
-    size_t unified = host->device.gpu ? all_held_bytes(placed, host->device.gpu) : 0;
+size_t placed_host_bytes(const PlacedStages *placed) {
+    return all_held_bytes(placed, NULL);
+}
 
-    CHECK(bytes + unified == host->demand.total - host->demand.bytes[PART_RUNTIME]);
-    return bytes;
+size_t placed_gpu_bytes(const PlacedStages *placed, const Gpu *gpu) {
+    return all_held_bytes(placed, gpu);
 }
 
 static PlacedStage *first_on(const PlacedStages *placed, const Gpu *gpu) {
@@ -170,14 +184,15 @@ bool placed_reserve(const PlacedStages *placed, Error *err) {
 
 bool placed_load(const PlacedStages *placed, Arena staging, Progress progress, Error *err) {
     for (PlacedStage *stage = placed->stages; stage < end_of(placed); stage++)
-        if (!stage_load(&stage->layout->stage, staging, progress, err)) return false;
+        if (has_layers(stage) && !stage_load(&stage->layout->stage, staging, progress, err))
+            return false;
     return true;
 }
 
 void placed_close(PlacedStages *placed) {
     while (placed->carved_count > 0) {
         PlacedStage *stage = &placed->stages[--placed->carved_count];
-        stage_close(&stage->layout->stage);
+        if (has_layers(stage)) stage_close(&stage->layout->stage);
 
         for (Region region = 0; stage->spec.device && region < DEVICE_REGIONS; region++)
             stage->spec.device->ops->release(&stage->regions[region]);

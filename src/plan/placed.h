@@ -17,8 +17,14 @@ typedef struct PlacedStages {
  */
 bool placed_measure(PlacedStages *placed, const Plan *plan, Layout *firsts, Error *err);
 
+/* Likewise for one part of a model, which will be in `layout`. */
+bool placed_measure_part(PlacedStages *placed, const StageSpec *spec, Layout *layout, Error *err);
+
 /* What `placed_carve` takes. */
-size_t placed_host_bytes(const PlacedStages *placed, const Plan *plan);
+size_t placed_host_bytes(const PlacedStages *placed);
+
+/* What `placed_reserve` takes of one GPU, but for its driver. */
+size_t placed_gpu_bytes(const PlacedStages *placed, const Gpu *gpu);
 
 /* Lays out every stage, and joins each model's into a pipeline. */
 bool placed_carve(PlacedStages *placed, Arena *host, Error *err);

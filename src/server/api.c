@@ -62,3 +62,15 @@ bool call_fit_context(const Call *call, RequestSpec *spec, Refusal *refusal) {
     spec->max_tokens = min_u32(spec->max_tokens, context - length);
     return true;
 }
+
+static Error *begin_unavailable(Refusal *refusal) {
+    return refusal_begin(refusal, HTTP_SERVICE_UNAVAILABLE, CODE_UNAVAILABLE);
+}
+
+bool check_available(const ServedModel *model, Refusal *refusal) {
+    return engine_check_available(model->engine, begin_unavailable(refusal));
+}
+
+void explain_cancellation(const Request *request, Refusal *refusal) {
+    if (!engine_gave_up_on(request, begin_unavailable(refusal))) (void)refuse_as_stopping(refusal);
+}

@@ -12,6 +12,8 @@
 /* A piece has room for one token as escaped text and as a list of bytes, and a little more. */
 #define PIECE_BYTES_MAX (11 * (size_t)TOKEN_BYTES_MAX)
 
+#define CODE_UNAVAILABLE "model_unavailable"
+
 typedef struct Call {
     const ServedModel *model;
     json_t *body; /* An object, in the workspace. */
@@ -66,5 +68,11 @@ bool call_read_tokens(const Call *call, const json_t *array, const char *name, T
 
 /* Refuses a prompt that is empty or too long, and shortens `max_tokens` to the context left. */
 bool call_fit_context(const Call *call, RequestSpec *spec, Refusal *refusal);
+
+/* False, with a 503, while the model is unavailable. */
+bool check_available(const ServedModel *model, Refusal *refusal);
+
+/* Why the engine ended a request whose client is still there. */
+void explain_cancellation(const Request *request, Refusal *refusal);
 
 #endif

@@ -125,7 +125,8 @@ static bool send_response(Connection *connection, HttpStatus status, const char 
 
 static bool send_resource(Connection *connection, const char *path) {
     const Exchange *exchange = &connection->exchange;
-    ResourceRequest request = {path, connection->queue, exchange->admission.allowed};
+    ResourceRequest request = {path, connection->site, connection->queue,
+                               exchange->admission.allowed};
 
     Resource resource = exchange->admission.route->respond(&request);
     return send_response(connection, HTTP_OK, resource.content_type, resource.response);
@@ -154,10 +155,8 @@ static bool send_page(Connection *connection, const char *path) {
                                      &page);
     CHECK(!buffer.overflowed);
 
-    Text text = page.lasting.data ? page.lasting : buffer_text(&buffer);
-    struct MHD_Response *response = MHD_create_response_from_buffer(
-        text.length, (void *)text.data,
-        page.lasting.data ? MHD_RESPMEM_PERSISTENT : MHD_RESPMEM_MUST_COPY);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(buffer.length, buffer.data, MHD_RESPMEM_MUST_COPY);
     return send_response(connection, page.status, "application/json", response);
 }
 
@@ -321,8 +320,9 @@ bool connection_answer(Connection *connection, const char *path) {
         return true;
     }
 
-    if (job->state == JOB_RUNNING && reply_was_cancelled(job->reply))
-        (void)refuse_as_stopping(&connection->exchange.refusal);
+    const Request *cancelled = job->state == JOB_RUNNING ? reply_first_cancelled(job->reply) : NULL;
+    if (cancelled)
+        explain_cancellation(cancelled, &connection->exchange.refusal);
     else if (job->state != JOB_REFUSED)
         return send_reply(connection);
 

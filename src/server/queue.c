@@ -104,6 +104,12 @@ static bool size_share(const Queue *queue, Job *job, const IntakeResult *result)
         return false;
     }
 
+    /* A job that is read again was taken before, and gets the engine's grace period. */
+    bool is_new = job->share_bytes == 0;
+    if (is_new && result->draft.spec_count > 0 &&
+        !check_available(queue->catalog->offers[result->offer].model, job->refusal))
+        return false;
+
     Arena measure = {0};
     reply_layout(&measure, job->api, &result->draft);
     job->offer = result->offer;

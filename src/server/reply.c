@@ -93,10 +93,11 @@ bool reply_is_released(const Reply *reply) {
     return atomic_load(&reply->held) == 0;
 }
 
-bool reply_was_cancelled(const Reply *reply) {
+const Request *reply_first_cancelled(const Reply *reply) {
     for (uint32_t i = 0; i < reply->request_count; i++)
-        if (request_progress(reply->requests[i]).finish == FINISH_CANCELLED) return true;
-    return false;
+        if (request_progress(reply->requests[i]).finish == FINISH_CANCELLED)
+            return reply->requests[i];
+    return NULL;
 }
 
 bool reply_take_news(Reply *reply) {

@@ -17,8 +17,8 @@ void reply_cancel(Reply *reply);
 /* Whether the engine has let go of every request, so that the memory may be used again. */
 bool reply_is_released(const Reply *reply);
 
-/* Whether the engine gave up on one of the requests. */
-bool reply_was_cancelled(const Reply *reply);
+/* A request that the engine gave up on, or NULL. */
+const Request *reply_first_cancelled(const Reply *reply);
 
 /* Whether there may be more to read than at the last call. */
 bool reply_take_news(Reply *reply);

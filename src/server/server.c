@@ -20,10 +20,28 @@ struct Server {
     Http http;
     Service service;
 
+    /* The HTTP thread reads the plan without a lock, so it puts a new one in place itself. */
+    pthread_mutex_t plan_lock;
+    pthread_cond_t plan_taken;
+    const Plan *next_plan;
+    Text next_plan_json;
+
     pthread_t thread;
     atomic_bool is_drained;
     atomic_bool is_stopping;
 };
+
+static void take_next_plan(Server *server) {
+    pthread_mutex_lock(&server->plan_lock);
+    if (server->next_plan) {
+        server->service.plan = server->next_plan;
+        server->service.plan_json = server->next_plan_json;
+        server->site.plan_edition++;
+        server->next_plan = NULL;
+        pthread_cond_broadcast(&server->plan_taken);
+    }
+    pthread_mutex_unlock(&server->plan_lock);
+}
 
 static void *run_http(void *argument) {
     Server *server = argument;
@@ -32,6 +50,7 @@ static void *run_http(void *argument) {
         if (atomic_load(&server->site.is_draining) && !http_is_busy(&server->http))
             atomic_store(&server->is_drained, true);
         http_turn(&server->http);
+        take_next_plan(server);
     }
 
     http_close(&server->http);
@@ -78,6 +97,8 @@ Server *server_start(const ServerOptions *options, Error *err) {
 
     Server *server = calloc(1, sizeof *server);
     CHECK(server);
+    server->plan_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    server->plan_taken = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     site_open(&server->site, options);
 
     if (!tls_load(&server->tls, options->certificate_path, options->key_path, err) ||
@@ -109,6 +130,20 @@ void server_ready(Server *server, const Service *service) {
     server->service = *service;
     queue_serve(&server->queue, &server->service, &server->site.catalog);
     site_ready(&server->site, &server->service);
+}
+
+void server_report_waiting(Server *server, const char *reason) {
+    site_report_waiting(&server->site, reason);
+}
+
+void server_replace_plan(Server *server, const Plan *plan, Text plan_json) {
+    pthread_mutex_lock(&server->plan_lock);
+    server->next_plan = plan;
+    server->next_plan_json = plan_json;
+    waker_wake(&server->waker);
+
+    while (server->next_plan) pthread_cond_wait(&server->plan_taken, &server->plan_lock);
+    pthread_mutex_unlock(&server->plan_lock);
 }
 
 void server_drain(Server *server, uint32_t seconds) {

@@ -44,8 +44,9 @@ void server_ready(Server *server, const Service *service);
  * copied, until the next progress is reported. Afterwards see engine_suspend. */
 void server_report_waiting(Server *server, const char *reason);
 
-/* From any thread, after server_ready: what /plan, /metrics and the page show, for the same models.
- * Neither is copied. Those that they replace are not read again once this returns. */
+/* From any thread, between server_ready and server_stop: what /plan, /metrics and the page show,
+ * for the same models. Neither is copied. Those that they replace are not read again once this
+ * returns. */
 void server_replace_plan(Server *server, const Plan *plan, Text plan_json);
 
 /* Turns new requests away, and waits up to this long for the others to be answered. */

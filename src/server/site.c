@@ -8,6 +8,7 @@
 #include "server/metrics/metrics.h"
 #include "server/openai/openai.h"
 #include "server/page/page.h"
+#include "server/plan_page.h"
 #include "server/responses/responses.h"
 #include "server/tokens/tokens.h"
 
@@ -27,6 +28,14 @@ void site_report_progress(Site *site, const char *label, uint64_t done, uint64_t
     snprintf(site->load.label, sizeof site->load.label, "%s", label);
     site->load.done = done;
     site->load.total = total;
+    site->load.is_waiting = false;
+    pthread_mutex_unlock(&site->lock);
+}
+
+void site_report_waiting(Site *site, const char *reason) {
+    pthread_mutex_lock(&site->lock);
+    site->load.is_waiting = true;
+    error_set(&site->load.reason, ERROR_FAILED, "%s", reason);
     pthread_mutex_unlock(&site->lock);
 }
 
@@ -48,27 +57,35 @@ void page_refuse(Page *page, const Refusal *refusal) {
     page->dialect->write_error(&page->json, refusal);
 }
 
+static bool check_all_available(const Catalog *catalog, Error *err) {
+    for (uint32_t i = 0; i < catalog->count; i++)
+        if (!engine_check_available(catalog->offers[i].model->engine, err)) return false;
+    return true;
+}
+
 static void write_health(Site *site, const char *rest_of_path, Page *page) {
     (void)rest_of_path;
     LoadState load = load_state(site);
-    bool is_draining = atomic_load(&site->is_draining);
+    bool has_reason =
+        load.service ? !check_all_available(&site->catalog, &load.reason) : load.is_waiting;
+
+    const char *status = load.service ? "ok" : "loading";
+    if (has_reason) status = load.service ? "unavailable" : "waiting";
+    if (atomic_load(&site->is_draining)) status = "stopping";
+    if (strcmp(status, "ok") != 0) page->status = HTTP_SERVICE_UNAVAILABLE;
+
     JsonWriter *json = &page->json;
-
     json_begin_object(json, NULL);
-    json_put_string(json, "status", is_draining ? "stopping" : load.service ? "ok" : "loading");
-    if (is_draining || !load.service) page->status = HTTP_SERVICE_UNAVAILABLE;
+    json_put_string(json, "status", status);
 
-    if (!load.service) {
+    if (has_reason) {
+        json_put_string(json, "reason", load.reason.message);
+    } else if (!load.service) {
         json_put_string(json, "stage", load.label);
         json_put_size(json, "done_bytes", load.done);
         json_put_size(json, "total_bytes", load.total);
     }
     json_end_object(json);
-}
-
-static void write_plan(Site *site, const char *rest_of_path, Page *page) {
-    (void)rest_of_path;
-    page->lasting = load_state(site).service->plan_json;
 }
 
 static void write_model_list(const Site *site, Page *page) {
@@ -116,7 +133,7 @@ static const Route routes[] = {
     {"/tokenize", .api = &tokenize_api},
     {"/detokenize", .api = &detokenize_api},
     {"/health", .write_page = write_health, .is_probe = true},
-    {"/plan", .write_page = write_plan, .is_polled = true},
+    {"/plan", .respond = plan_page_respond, .is_polled = true},
     {"/metrics", .respond = metrics_respond, .is_polled = true},
 };
 
@@ -191,10 +208,20 @@ static bool refuse_path(const Visit *visit, Refusal *refusal) {
                   visit->path, known.data);
 }
 
+static bool refuse_as_unready(const LoadState *load, Refusal *refusal) {
+    if (load->is_waiting)
+        return refuse(refusal, HTTP_SERVICE_UNAVAILABLE, CODE_UNAVAILABLE, "%s",
+                      load->reason.message);
+
+    return refuse(refusal, HTTP_SERVICE_UNAVAILABLE, "model_loading",
+                  "the model is still loading; try again when /health answers 200");
+}
+
 static bool admit_to_route(Site *site, const Visit *visit, Admission *admission, Refusal *refusal) {
     const Route *found = admission->route;
     bool is_probe = found && found->is_probe;
-    bool is_ready = load_state(site).service != NULL;
+    LoadState load = load_state(site);
+    bool is_ready = load.service != NULL;
     if (is_ready) admission->allowed = offers_opened(site, visit);
 
     bool is_known = is_ready ? admission->allowed != 0 : has_key(visit, site->api_key);
@@ -210,9 +237,7 @@ static bool admit_to_route(Site *site, const Visit *visit, Admission *admission,
                       "%s does not take %.20s; use %s", found->path, visit->method,
                       route_methods(found));
 
-    if (!is_probe && !is_ready)
-        return refuse(refusal, HTTP_SERVICE_UNAVAILABLE, "model_loading",
-                      "the model is still loading; try again when /health answers 200");
+    if (!is_probe && !is_ready) return refuse_as_unready(&load, refusal);
     return is_probe || !atomic_load(&site->is_draining) || refuse_as_stopping(refusal);
 }
 

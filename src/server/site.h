@@ -15,6 +15,9 @@ typedef struct LoadState {
     char label[128];
     uint64_t done;
     uint64_t total;
+
+    bool is_waiting; /* For something other than its own work. */
+    Error reason;
 } LoadState;
 
 typedef struct Site {
@@ -27,22 +30,24 @@ typedef struct Site {
     pthread_mutex_t lock; /* The loader writes `load` and the HTTP thread reads it. */
     LoadState load;
     atomic_bool is_draining; /* New requests are turned away. */
+
+    uint64_t plan_edition; /* How often the plan was replaced. For the HTTP thread. */
 } Site;
 
 void site_open(Site *site, const ServerOptions *options);
 void site_report_progress(Site *site, const char *label, uint64_t done, uint64_t total);
+void site_report_waiting(Site *site, const char *reason);
 void site_ready(Site *site, const Service *service);
 
-/* An answer that is whole at once: what `json` wrote, unless `lasting` is set. */
+/* An answer that is whole at once: what `json` wrote. */
 typedef struct Page {
     const Dialect *dialect;
     OfferSet allowed; /* The models that the visitor may see. */
     HttpStatus status;
     JsonWriter json;
-    Text lasting; /* Outlives the server. */
 } Page;
 
-/* An answer that is not JSON, and makes its own response. That is NULL if memory ran out. */
+/* An answer that may be large, and makes its own response. That is NULL if memory ran out. */
 typedef struct Resource {
     struct MHD_Response *response;
     const char *content_type;
@@ -50,6 +55,7 @@ typedef struct Resource {
 
 typedef struct ResourceRequest {
     const char *path;
+    const Site *site;
     const Queue *queue;
     OfferSet allowed;
 } ResourceRequest;

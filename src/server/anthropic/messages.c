@@ -200,9 +200,9 @@ static WriteStatus end_answer(const Answer *answer, JsonWriter *json) {
     return WRITE_END;
 }
 
-static WriteStatus break_off(JsonWriter *json) {
+static WriteStatus break_off(const Request *request, JsonWriter *json) {
     Refusal refusal;
-    (void)refuse_as_stopping(&refusal);
+    explain_cancellation(request, &refusal);
 
     sse_begin_event(json, "error");
     anthropic_put_error(json, &refusal);
@@ -217,7 +217,7 @@ static WriteStatus write_answer(void *state, JsonWriter *json) {
     TranscriptEvent event = transcript_next(answer->transcript);
     if (event.step == TRANSCRIPT_WAITS) return WRITE_WAIT;
     if (event.step == TRANSCRIPT_ENDS) return end_answer(answer, json);
-    if (event.step == TRANSCRIPT_BREAKS) return break_off(json);
+    if (event.step == TRANSCRIPT_BREAKS) return break_off(answer->request, json);
 
     (answer->streams ? write_in_stream : write_in_message)(answer, &event, json);
     return WRITE_MORE;

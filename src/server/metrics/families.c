@@ -12,6 +12,7 @@ typedef enum Figure {
     CACHED_TOKENS,
     GENERATED_TOKENS,
     PAUSES,
+    LOSSES,
     DRAFTED_TOKENS,
     ACCEPTED_TOKENS,
 } Figure;
@@ -35,6 +36,7 @@ static void read_figure(const Queue *queue, uint32_t model, int which, Reading *
         [CACHED_TOKENS] = (double)stats.cached_tokens,
         [GENERATED_TOKENS] = (double)stats.generated_tokens,
         [PAUSES] = (double)stats.pauses,
+        [LOSSES] = (double)stats.losses,
         [DRAFTED_TOKENS] = (double)stats.drafted_tokens,
         [ACCEPTED_TOKENS] = (double)stats.accepted_tokens,
     };
@@ -70,6 +72,13 @@ static void read_kind(const Queue *queue, uint32_t model, int which, Reading *ou
                        : served->chat_template && served->tokenizer ? "chat"
                                                                     : "completion";
     *out = (Reading){.count = 1, .label = "kind", .label_values = {kind}, .values = {1}};
+}
+
+static void read_available(const Queue *queue, uint32_t model, int which, Reading *out) {
+    (void)which;
+    Error reason;
+    bool is_available = engine_check_available(model_at(queue, model)->engine, &reason);
+    *out = (Reading){.count = 1, .values = {is_available}};
 }
 
 static void read_limit(const Queue *queue, uint32_t device, int which, Reading *out) {
@@ -134,6 +143,9 @@ const Family metric_families[] = {
               "A request's generated tokens."),
 
     {"snug:model_info", "gauge", "What a model can do.", read_kind, SCOPE_MODEL, 0},
+    {"snug:model_available", "gauge", "Whether it takes requests.", read_available, SCOPE_MODEL, 0},
+    COUNTER("snug:pipeline_losses_total", LOSSES,
+            "Times that a lost stage made requests run again."),
     GAUGE("snug:kv_pool_tokens", POOL_TOKENS, "The KV pool that is the model's own."),
     GAUGE("snug:kv_used_tokens", POOL_TOKENS_USED, "What running requests hold, borrowed or not."),
     {"snug:device_limit_bytes", "gauge", "The most that a plan may take.", read_limit, SCOPE_DEVICE,

@@ -123,6 +123,9 @@ static void advance(Scrape *scrape) {
     const Family *family = scrape->family;
     const Reading *reading = &scrape->reading;
 
+    /* A plan that was replaced between two reads may have fewer devices. */
+    if (scrape->next_subject > subject_count(scrape)) scrape->line_count = 0;
+
     if (!scrape->is_introduced) {
         buffer_format(&scrape->text, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help,
                       family->name, family->type);

@@ -160,9 +160,9 @@ static WriteStatus end_answer(const Answer *answer, JsonWriter *json) {
     return WRITE_END;
 }
 
-static WriteStatus break_off(JsonWriter *json) {
+static WriteStatus break_off(const Request *request, JsonWriter *json) {
     Refusal refusal;
-    (void)refuse_as_stopping(&refusal);
+    explain_cancellation(request, &refusal);
 
     sse_begin_data(json);
     openai_dialect.write_error(json, &refusal);
@@ -242,7 +242,8 @@ static WriteStatus continue_message(Answer *answer, JsonWriter *json) {
 static WriteStatus begin_span(Answer *answer, JsonWriter *json) {
     if (answer->ended_count == answer->choice_count) return end_answer(answer, json);
     if (!find_span(answer)) return WRITE_WAIT;
-    if (request_progress(answer->span.request).finish == FINISH_CANCELLED) return break_off(json);
+    if (request_progress(answer->span.request).finish == FINISH_CANCELLED)
+        return break_off(answer->span.request, json);
 
     if (answer->options.streams || answer->span.choice == 0) {
         begin_document(answer, json);

@@ -256,7 +256,7 @@ static WriteStatus continue_items(Answer *answer, JsonWriter *json) {
         return is_in_output ? end_response(answer, json) : write_again(answer, STANDS_FINISHED);
 
     if (event.step == TRANSCRIPT_BREAKS) {
-        (void)refuse_as_stopping(&answer->failure);
+        explain_cancellation(answer->request, &answer->failure);
         return fail_response(answer, json);
     }
 

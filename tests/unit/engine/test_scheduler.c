@@ -100,10 +100,12 @@ static void run_states(const Step *step) {
 
 /* Returns the step that it ran. */
 static const Step *run_step(uint32_t prefill_beside_streams) {
-    scheduler_drop_cancelled(world->scheduler, false);
-    const Step *step = scheduler_build(world->scheduler, prefill_beside_streams, false);
-    if (!step) return NULL;
+    roster_drop_cancelled(scheduler_roster(world->scheduler));
+    const Flight *flight = scheduler_build(
+        world->scheduler, (StepLimits){.depth = 1, .chunk_rows = prefill_beside_streams});
+    if (!flight) return NULL;
 
+    const Step *step = &flight->step;
     const Batch *batch = &step->batch;
     assert_in_range(batch->row_count, 1, world->sizes.max_num_batched_tokens);
     assert_in_range(batch->span_count, 1, world->sizes.max_num_seqs);
@@ -192,7 +194,7 @@ TEST(any_mix_of_requests_finishes_with_the_right_tokens) {
         while (world->client_count < REQUESTS_MAX) {
             submit_random(&seed);
             Request *victim = world->clients[random_below(&seed, world->client_count)].request;
-            if (random_below(&seed, 3) == 0) engine_cancel(NULL, victim);
+            if (random_below(&seed, 3) == 0) victim->cancelled = true;
 
             for (uint32_t steps = random_below(&seed, 30); steps > 0; steps--)
                 run_step(1 + random_below(&seed, ROWS_MAX));
@@ -250,7 +252,7 @@ TEST(cancelling_frees_the_pages_before_the_next_step) {
     run_step(ROWS_MAX);
     assert_int_equal(scheduler_stats(world->scheduler).kv_tokens_used, 160);
 
-    engine_cancel(NULL, request);
+    request->cancelled = true;
     assert_null(run_step(ROWS_MAX));
     assert_int_equal(request_progress(request).finish, FINISH_CANCELLED);
     world_close();

@@ -10,6 +10,8 @@ const POLL_MILLISECONDS = 1000;
 const STATUS = {
   ready: "Serving",
   loading: "Loading",
+  waiting: "Waiting",
+  unavailable: "Unavailable",
   stopping: "Stopping",
   locked: "Needs a key",
   lost: "Not answering; trying again",
@@ -18,13 +20,13 @@ const STATUS = {
 let shownPlan = "";
 
 // When the server is lost or stopping, the view that was there stays.
-function enter(state) {
+function enter(state, reason) {
   const before = document.body.dataset.state;
   document.body.dataset.state = state;
-  setText(byId("status"), STATUS[state]);
+  setText(byId("status"), reason ? `${STATUS[state]}: ${reason}` : STATUS[state]);
   if (state === "lost" || state === "stopping") return;
 
-  document.querySelector("main").hidden = byId("to-chat").hidden = state !== "ready";
+  document.querySelector("main").hidden = byId("to-chat").hidden = state !== "ready" && state !== "unavailable";
   byId("loading").hidden = state !== "loading";
   byId("unlock").hidden = state !== "locked";
 
@@ -44,12 +46,16 @@ async function showServing() {
   showUse(metrics);
   chartMetrics(metrics);
   offerModels(metrics.find("snug:model_info", { kind: "chat" }).map(({ labels }) => labels.model_name));
-  enter("ready");
+
+  const isWhole = metrics.find("snug:model_available").every(({ value }) => value === 1);
+  const { reason } = isWhole ? {} : await getHealth();
+  enter(reason ? "unavailable" : "ready", reason);
 }
 
 async function showLoading() {
-  const { status, stage, done_bytes: done, total_bytes: total } = await getHealth();
+  const { status, reason, stage, done_bytes: done, total_bytes: total } = await getHealth();
   if (status === "stopping") enter("stopping");
+  if (status === "waiting") enter("waiting", reason);
   if (status !== "loading") return;
 
   if (total > 0) byId("loading-bar").value = done / total;
