@@ -11,12 +11,7 @@
 #include "base/os.h"
 #include "checkpoint/gguf/views.h"
 #include "checkpoint/hub/hub.h"
-#include "checkpoint/model_files.h"
-
-struct Checkpoint {
-    Source *source;
-    ModelFiles files;
-};
+#include "checkpoint/internal.h"
 
 /* Says why `model` is not a folder that can be opened. */
 static bool refuse_path(const char *model, Error *err) {
@@ -174,6 +169,7 @@ bool checkpoint_fetch(Checkpoint *checkpoint, Progress progress, Error *err) {
 }
 
 const char *checkpoint_folder(const Checkpoint *checkpoint) {
+    CHECK(checkpoint->source);
     return checkpoint->source->folder.text;
 }
 
@@ -181,6 +177,15 @@ bool checkpoint_read(Checkpoint *checkpoint, const StoredTensor *tensor, uint64_
                      size_t bytes, void *out, Error *err) {
     return checkpoint_read_lines(checkpoint, tensor, (StoredLines){offset, 1, bytes, bytes, bytes},
                                  out, err);
+}
+
+static bool read_carried(Carrier carrier, const StoredTensor *tensor, StoredLines lines,
+                         uint8_t *out, Error *err) {
+    for (size_t i = 0; i < lines.count; i++)
+        if (!carrier.read(carrier.context, tensor, lines.offset + i * lines.stride, lines.bytes,
+                          out + i * lines.out_stride, err))
+            return false;
+    return true;
 }
 
 /* Opening costs little beside a read of weights, and so hundreds of shards hold no descriptors. */
@@ -192,6 +197,8 @@ bool checkpoint_read_lines(Checkpoint *checkpoint, const StoredTensor *tensor, S
 
     if (lines.bytes == lines.stride && lines.bytes == lines.out_stride)
         lines = (StoredLines){lines.offset, 1, extent, extent, extent};
+
+    if (!checkpoint->source) return read_carried(checkpoint->carrier, tensor, lines, out, err);
 
     if (tensor->view == VIEW_JOINED) {
         CHECK(lines.count == 1);

@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 
+#define KEY_START "snug1-"
+
 typedef struct ClusterKey {
     uint8_t secret[16];
 } ClusterKey;
@@ -17,7 +19,7 @@ ClusterKey cluster_key_fresh(void);
 /* "snug1-" and 36 hex digits, of which the last four catch a slip in copying. */
 KeyText cluster_key_text(const ClusterKey *key);
 
-/* ERROR_USAGE. The message never repeats the text. */
+/* Text that starts otherwise is a passphrase. A failure is ERROR_USAGE, and never repeats it. */
 bool cluster_key_parse(Text text, ClusterKey *key, Error *err);
 
 typedef enum KeyPurpose {

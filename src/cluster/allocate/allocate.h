@@ -11,7 +11,7 @@ typedef struct Allocator Allocator;
 typedef struct Allotment {
     uint32_t lender; /* Its index. */
     LayerRange layers;
-    LenderDemand demand; /* From the whole layout of the range. */
+    LenderDemand demand; /* The range's layout, and above it only by alignment. */
 } Allotment;
 
 typedef struct Allocation {

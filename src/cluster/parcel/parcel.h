@@ -15,8 +15,8 @@ typedef struct ParcelLink {
 
 typedef struct ParcelOptions {
     ParcelLink link;
-    LayerRange layers;
-    size_t table_bytes_max; /* The most heap that the description may take. */
+    LayerRange layers;      /* May be empty, to check `own`. */
+    size_t table_bytes_max; /* The head's checkpoint_table_bytes, which bounds the description. */
 
     /* This machine's copy of the model, fetched, or NULL. If it is not the head's, opening or
      * loading fails with ERROR_USAGE. */
