@@ -24,6 +24,7 @@ void error_prefix(Error *err, const char *format, ...) PRINTF_LIKE(2);
 /* These evaluate to false, for `return fail(...)`. Macros, so that analysers see the false. */
 #define fail(err, ...) (error_set(err, ERROR_FAILED, __VA_ARGS__), false)
 #define fail_as(err, kind, ...) (error_set(err, kind, __VA_ARGS__), false)
+#define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
 
 /* Puts "context: " before the message that a callee left. */
 #define fail_in(err, ...) (error_prefix(err, __VA_ARGS__), false)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/json_repair.h"
+#include "base/utf8.h"
 
 #define PARSE_FLAGS (JSON_DECODE_ANY | JSON_ALLOW_NUL)
 
@@ -80,14 +81,7 @@ static bool parse_text(void *context, Error *err) {
 }
 
 json_t *json_parse(Text text, Arena *arena, Error *err) {
-    if (text_starts_with(text, text_of("\xFF\xFE")) ||
-        text_starts_with(text, text_of("\xFE\xFF"))) {
-        error_set(err, ERROR_FAILED, "the JSON is in UTF-16; save it as UTF-8");
-        return NULL;
-    }
-
-    Text mark = text_of("\xEF\xBB\xBF");
-    if (text_starts_with(text, mark)) text = text_after(text, mark.length);
+    if (!utf8_skip_mark(&text, err)) return NULL;
 
     Parse parse = {.text = text.length > 0 ? text : text_of("")};
     bool done = arena ? json_with_arena(arena, parse_text, &parse, err) : parse_text(&parse, err);

@@ -54,3 +54,13 @@ size_t utf8_count(Text text) {
     for (size_t i = 0; i < text.length; i++) count += ((uint8_t)text.data[i] & 0xC0) != 0x80;
     return count;
 }
+
+bool utf8_skip_mark(Text *start, Error *err) {
+    if (text_starts_with(*start, text_of("\xFF\xFE")) ||
+        text_starts_with(*start, text_of("\xFE\xFF")))
+        return fail(err, "it is in UTF-16; save it as UTF-8");
+
+    Text mark = text_of("\xEF\xBB\xBF");
+    if (text_starts_with(*start, mark)) *start = text_after(*start, mark.length);
+    return true;
+}

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "base/error.h"
 #include "base/text.h"
 
 #define UTF8_BYTES_MAX 4
@@ -31,5 +32,8 @@ bool utf8_is_valid(Text text);
 
 /* Characters in valid text. */
 size_t utf8_count(Text text);
+
+/* Takes the byte-order mark, if any, off the start of a file. One of UTF-16 is an error. */
+bool utf8_skip_mark(Text *start, Error *err);
 
 #endif

@@ -1,3 +1,4 @@
+#include "base/utf8.h"
 #include "checkpoint/json_cursor.h"
 #include "checkpoint/safetensors.h"
 
@@ -43,14 +44,10 @@ static bool read_weight_map(JsonCursor *cursor, UnusedTest *is_unused, const jso
 
 bool safetensors_parse_index(Text index, UnusedTest *is_unused, const json_t *config,
                              ShardIndex *shards, Error *err) {
-    if (text_starts_with(index, text_of("\xFF\xFE")) ||
-        text_starts_with(index, text_of("\xFE\xFF")))
-        return fail(err, "it is in UTF-16; save it as UTF-8");
+    Text body = index;
+    if (!utf8_skip_mark(&body, err)) return false;
 
-    Text mark = text_of("\xEF\xBB\xBF");
-    JsonCursor cursor = {.text = index};
-    if (text_starts_with(index, mark)) cursor.position = mark.length;
-
+    JsonCursor cursor = {.text = index, .position = index.length - body.length};
     JsonName key;
     for (cursor_enter_object(&cursor); cursor_next_member(&cursor, &key);) {
         if (strcmp(key.text, "weight_map") != 0)

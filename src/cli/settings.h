@@ -6,8 +6,6 @@
 #include "cli/foreign_flags.h"
 #include "cli/options.h"
 
-#define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
-
 #define SETTINGS_MAX 192
 
 typedef struct Setting {

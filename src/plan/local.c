@@ -5,8 +5,6 @@
 #include "base/buffer.h"
 #include "plan/demand.h"
 
-#define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
-
 static bool is_named(Text name, const char *wanted) {
     return name.length == strlen(wanted) && strncasecmp(name.data, wanted, name.length) == 0;
 }

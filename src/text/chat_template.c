@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/gguf_reader.h"
+#include "base/utf8.h"
 #include "text/jinja/jinja.h"
 #include "text/tokenizer/gguf/gguf.h"
 
@@ -99,9 +100,7 @@ static bool load_tokens(ChatTemplate *template, const char *path, Arena *workspa
 
 static bool compile(ChatTemplate *template, const char *path, Text source, Arena *workspace,
                     const JinjaTemplate **compiled, Error *err) {
-    Text byte_order_mark = text_of("\xEF\xBB\xBF");
-    if (text_starts_with(source, byte_order_mark))
-        source = text_after(source, byte_order_mark.length);
+    if (!utf8_skip_mark(&source, err)) return fail_in(err, "%s", path);
     if (source.length == 0) return true;
 
     template->reply_format = reply_format_of_template(source);

@@ -25,9 +25,8 @@ SCRIPT = [
 ]
 
 
-def write_scripted_model(folder, **settings):
+def write_reciting_model(folder, config, lines):
     """The layers add nothing, so the head maps each token's own direction to its successor."""
-    config = tiny_models.CONFIGS["llama"] | settings
     weights = {
         name: np.full(shape, "norm" in name, np.float32)
         for name, shape in tiny_models.tensor_shapes(config).items()
@@ -36,11 +35,15 @@ def write_scripted_model(folder, **settings):
     embedding[:, 0] = 1
     head[EOS, 0] = 4
 
-    pairs = [pair for line in SCRIPT for pair in itertools.pairwise(line)]
+    pairs = [pair for line in lines for pair in itertools.pairwise(line)]
     for direction, (token, successor) in enumerate(pairs, start=1):
         embedding[token] = np.eye(config["hidden_size"])[direction]
         head[successor, direction] = 4
     return tiny_models.write_model(folder, config, weights)
+
+
+def write_scripted_model(folder, **settings):
+    return write_reciting_model(folder, tiny_models.CONFIGS["llama"] | settings, SCRIPT)
 
 
 def official_client(server, api_key="none"):

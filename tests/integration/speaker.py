@@ -7,9 +7,8 @@ import itertools
 import json
 
 import anthropic
-import numpy as np
 import tiny_models
-from api_support import EOS
+from api_support import EOS, write_reciting_model
 
 # As Qwen's is, but it refuses a late system message, and ends with the last message's last letter.
 TEMPLATE = """
@@ -79,26 +78,13 @@ def add_tokens(folder, ids, special):
 
 
 def write_speaker(folder, replies=REPLIES, template=TEMPLATE, special=()):
-    """A piece has one successor, so it may not be in two replies. The layers add nothing."""
+    """A piece has one successor, so it may not be in two replies."""
     pieces = dict.fromkeys(itertools.chain(*replies.values()))
     ids = {piece: token for token, piece in enumerate(pieces, start=EOS + 1)}
     config = tiny_models.CONFIGS["llama"] | {"vocab_size": 333, "max_position_embeddings": 65536}
 
-    weights = {
-        name: np.full(shape, "norm" in name, np.float32)
-        for name, shape in tiny_models.tensor_shapes(config).items()
-    }
-    embedding, head = weights["model.embed_tokens.weight"], weights["lm_head.weight"]
-    embedding[:, 0] = 1
-    head[EOS, 0] = 4
-
     lines = [[ord(cue), *map(ids.get, reply)] for cue, reply in replies.items()]
-    pairs = [pair for line in lines for pair in itertools.pairwise(line)]
-    for direction, (token, successor) in enumerate(pairs, start=1):
-        embedding[token] = np.eye(config["hidden_size"])[direction]
-        head[successor, direction] = 4
-
-    tiny_models.write_model(folder, config, weights)
+    write_reciting_model(folder, config, lines)
     add_tokens(folder, ids, special)
     (folder / "chat_template.jinja").write_text(template)
     return folder

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/utf8.h"
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
 #define DEFAULT_SECONDS 10
@@ -72,11 +73,10 @@ static bool read_endpoint(HubSettings *settings, Error *err) {
 }
 
 static bool set_token(HubSettings *settings, Text token, Error *err) {
-    Text mark = text_of("\xEF\xBB\xBF");
-    if (text_starts_with(token, mark)) token = text_after(token, mark.length);
+    bool is_valid = utf8_skip_mark(&token, err);
     token = text_trim_blanks(token);
 
-    bool is_valid = token.length < sizeof settings->token;
+    if (token.length >= sizeof settings->token) is_valid = false;
     for (size_t i = 0; i < token.length; i++)
         if (!isgraph((unsigned char)token.data[i])) is_valid = false;
 

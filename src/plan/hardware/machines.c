@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#define usage_error(err, ...) fail_as(err, ERROR_USAGE, __VA_ARGS__)
-
 /* Takes a leading "8x" from `text`. Leaves both as they were if there is none. */
 static bool take_multiplier(Text *text, uint32_t *count) {
     Text rest = text_trim_blanks(*text);

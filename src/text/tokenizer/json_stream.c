@@ -74,12 +74,9 @@ static bool check_beginning(JsonStream *stream, Error *err) {
     if (file_is_lfs_pointer(start))
         return fail(err, "this is a Git LFS pointer, not the file itself; run `git lfs pull` in "
                          "its folder");
-    if (text_starts_with(start, text_of("\xFF\xFE")) ||
-        text_starts_with(start, text_of("\xFE\xFF")))
-        return fail(err, "the JSON is in UTF-16; save it as UTF-8");
+    if (!utf8_skip_mark(&start, err)) return false;
 
-    Text mark = text_of("\xEF\xBB\xBF");
-    if (text_starts_with(start, mark)) advance(stream, mark.length);
+    advance(stream, (size_t)(start.data - stream->window));
     return true;
 }
 

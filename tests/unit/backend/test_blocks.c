@@ -10,6 +10,8 @@
 #define INPUTS_MAX 1280
 #define OUTPUTS_MAX 70
 
+#include "unit/backend/group_product.h"
+
 typedef struct Sample {
     Arena arena;
     CpuBackend cpu;
@@ -93,9 +95,6 @@ static void for_each_sample(void (*check)(Sample *sample)) {
     }
 }
 
-typedef float Inputs[ROWS_MAX][INPUTS_MAX];
-typedef float Outputs[ROWS_MAX][GROUP_WIDTH];
-
 /* Values that 8 bits hold exactly. Some strips are all at the limit, where sums could saturate. */
 static void random_inputs(uint64_t *seed, float *in) {
     for (size_t first = 0; first < INPUTS_MAX; first += STRIP_DEPTH) {
@@ -106,26 +105,6 @@ static void random_inputs(uint64_t *seed, float *in) {
             in[first + k] = scale * (is_extreme ? 127 : (float)random_below(seed, 255) - 127);
         in[first + random_below(seed, STRIP_DEPTH)] = scale * 127;
     }
-}
-
-static void multiply(const Sample *sample, uint32_t group, Inputs in, uint32_t rows,
-                     bool accumulates, Outputs out) {
-    const Kernels *kernels = sample->cpu.host.kernels;
-    static Inputs prepared;
-
-    for (size_t row = 0; row < rows; row++) {
-        store_input(kernels, DTYPE_STRIPS, prepared, INPUTS_MAX, row, in[row],
-                    sample->matrix.columns);
-        for (size_t i = 0; i < GROUP_WIDTH; i++) out[row][i] = accumulates ? 1 : NAN;
-    }
-
-    Tile tile = {.input = prepared,
-                 .input_stride = INPUTS_MAX,
-                 .rows = rows,
-                 .output = out[0],
-                 .output_stride = GROUP_WIDTH,
-                 .accumulates = accumulates};
-    matrix_multiply(kernels, sample->matrix, group, tile, true);
 }
 
 static void check_sum(const Sample *sample, size_t row, const float *in, double start, float got) {
@@ -146,8 +125,8 @@ static void check_group(Sample *sample, uint32_t group, Inputs in) {
 
     Outputs together;
     Outputs few;
-    multiply(sample, group, in, ROWS_MAX, accumulates, together);
-    multiply(sample, group, in, few_rows, accumulates, few);
+    multiply(sample->cpu.host.kernels, sample->matrix, group, in, ROWS_MAX, accumulates, together);
+    multiply(sample->cpu.host.kernels, sample->matrix, group, in, few_rows, accumulates, few);
 
     for (size_t output = 0; output < sample->matrix.rows; output++) {
         Seat seat = matrix_seat(sample->matrix, output);

@@ -12,6 +12,8 @@
 #define OUTPUTS_MAX 70
 #define SCALES_MAX 3
 
+#include "unit/backend/group_product.h"
+
 /* A random matrix, as it is stored and as it is packed. */
 typedef struct Sample {
     Arena arena;
@@ -103,30 +105,6 @@ static void for_each_sample(void (*check)(Sample *sample)) {
     }
 }
 
-typedef float Inputs[ROWS_MAX][INPUTS_MAX];
-typedef float Outputs[ROWS_MAX][GROUP_WIDTH];
-
-static void multiply(const Sample *sample, uint32_t group, Inputs in, uint32_t rows,
-                     bool accumulates, Outputs out) {
-    const Kernels *kernels = sample->cpu.host.kernels;
-    Inputs prepared;
-    memset(prepared, 0xFF, sizeof prepared);
-
-    for (size_t row = 0; row < rows; row++) {
-        store_input(kernels, matrix_input_dtype(kernels, sample->matrix), prepared, INPUTS_MAX, row,
-                    in[row], sample->matrix.columns);
-        for (size_t i = 0; i < GROUP_WIDTH; i++) out[row][i] = accumulates ? 1 : NAN;
-    }
-
-    Tile tile = {.input = prepared,
-                 .input_stride = INPUTS_MAX,
-                 .rows = rows,
-                 .output = out[0],
-                 .output_stride = GROUP_WIDTH,
-                 .accumulates = accumulates};
-    matrix_multiply(kernels, sample->matrix, group, tile, true);
-}
-
 static void check_sum(const Sample *sample, size_t row, const float *in, double start, float got) {
     double wanted = start;
     double size = start;
@@ -149,14 +127,15 @@ static void check_products(Sample *sample) {
         bool accumulates = random_below(&sample->seed, 2);
 
         Outputs together;
-        multiply(sample, group, in, ROWS_MAX, accumulates, together);
+        multiply(sample->cpu.host.kernels, sample->matrix, group, in, ROWS_MAX, accumulates,
+                 together);
         for (size_t row = 0; row < ROWS_MAX; row++)
             for (size_t i = 0; i < count; i++)
                 check_sum(sample, first + i, in[row], accumulates, together[row][i]);
 
         for (uint32_t rows = 1; rows <= TILE_STREAMING_ROWS + 1; rows++) {
             Outputs few;
-            multiply(sample, group, in, rows, accumulates, few);
+            multiply(sample->cpu.host.kernels, sample->matrix, group, in, rows, accumulates, few);
             for (size_t row = 0; row < rows; row++)
                 assert_memory_equal(few[row], together[row], count * sizeof(float));
         }
