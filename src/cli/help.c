@@ -17,10 +17,15 @@ static void print_overview(void) {
 
     for (const Command *command = commands; command->name; command++) print_command(command);
 
+    puts("\nExamples:");
+    for (const Command *command = commands; command->name; command++)
+        if (command->id & (COMMAND_PLAN | COMMAND_SERVE | COMMAND_RUN))
+            printf("  %s\n", command->examples[0]);
+
     puts("\nMODEL is a Hugging Face name (org/name[@revision]) or a folder.\n"
          "For GGUF, it is also a file, org/name:TAG or FOLDER:TAG.\n"
          "Exit status: 0 done or fits, 1 failed, 2 wrong usage, 3 does not fit.\n"
-         "See also: snug COMMAND --help, snug --version");
+         "See also: snug COMMAND --help, snug --version, man snug");
 }
 
 static void print_flag(const Flag *flag) {
@@ -48,11 +53,10 @@ void help_print(const Command *command) {
 
     printf("%s.\n\nUsage: snug %s %s\n\n", command->summary, command->name, command->operands);
 
-    bool has_flags = false;
-    for (const Flag *flag = flags; flag->names[0]; flag++) {
-        if (!(flag->commands & command->id)) continue;
-        print_flag(flag);
-        has_flags = true;
-    }
-    printf("%sExample: %s\n", has_flags ? "\n" : "", command->example);
+    for (const Flag *flag = flags; flag->names[0]; flag++)
+        if (flag->commands & command->id) print_flag(flag);
+
+    puts("\nExamples:");
+    for (size_t i = 0; i < COUNT(command->examples) && command->examples[i]; i++)
+        printf("  %s\n", command->examples[i]);
 }

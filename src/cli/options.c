@@ -141,7 +141,7 @@ static bool read_command(Words words, Options *options, Error *err) {
     if (max_size(line.operand_count, options->model_count) >= options->command->operands_min)
         return true;
     return usage_error(err, "name a model, as a Hub name or a folder: %s",
-                       options->command->example);
+                       options->command->examples[0]);
 }
 
 bool options_parse(int argc, char **argv, Options *options, Error *err) {

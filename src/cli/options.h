@@ -36,7 +36,7 @@ typedef struct Command {
     size_t operands_min;
     size_t operands_max;
     const char *summary;
-    const char *example;
+    const char *examples[3]; /* The simplest first. */
     bool (*run)(const Options *options, Error *err);
 } Command;
 

@@ -2,13 +2,27 @@
 
 #include <stdlib.h>
 
+#define STEM_BYTES_MIN 4
+
+/* Failing a slip of the fingers, a name cut short or spelt out: "quant", "max-model-length". */
+static void consider(Suggestion *best, const char *typed, const char *name) {
+    suggestion_consider(best, typed, name);
+
+    size_t stem = min_size(strlen(typed), strlen(name));
+    size_t rest = max_size(strlen(typed), strlen(name)) - stem;
+    bool is_alike = stem >= STEM_BYTES_MIN && strncmp(typed, name, stem) == 0;
+    if (is_alike && (stem == strlen(typed) || rest < stem) &&
+        (!best->name || rest < best->distance))
+        *best = (Suggestion){name, rest};
+}
+
 static const Flag *find_ours(const char *name, unsigned command_ids, Suggestion *best) {
     for (const Flag *flag = flags; flag->names[0]; flag++) {
         if (!(flag->commands & command_ids)) continue;
 
         for (size_t i = 0; i < COUNT(flag->names) && flag->names[i]; i++) {
             if (strcmp(name, flag->names[i]) == 0) return flag;
-            if (best) suggestion_consider(best, name, flag->names[i]);
+            if (best) consider(best, name, flag->names[i]);
         }
     }
     return NULL;

@@ -1,4 +1,4 @@
-/* Every command and flag. Parsing and --help both read these. */
+/* Every command and flag. Parsing, --help, the man page and shell completion all read these. */
 #include <stddef.h>
 
 #include "cli/commands.h"
@@ -18,25 +18,32 @@
 const Command commands[] = {
     {COMMAND_PLAN, "plan", "MODEL...", 1, MODELS_MAX,
      "Say whether and how models fit, here or on other hardware, without their weights",
-     "snug plan " EXAMPLE_MODEL " --memory 4GiB", command_plan},
+     {"snug plan " EXAMPLE_MODEL " --memory 4GiB",
+      "snug plan openai/gpt-oss-120b --on 8xL4 --max-model-len 32K"}, command_plan},
     {COMMAND_SERVE, "serve", "MODEL...", 1, MODELS_MAX,
      "Plan, reserve, load and serve models over the OpenAI and Anthropic APIs",
-     "snug serve " EXAMPLE_MODEL " --max-model-len 8K --port 8000", command_serve},
+     {"snug serve " EXAMPLE_MODEL " --max-model-len 8K --port 8000",
+      "snug serve Qwen/Qwen3-4B-GGUF:Q4_K_M --memory 6GiB",
+      "snug serve " EXAMPLE_MODEL " Qwen/Qwen3-Embedding-0.6B --memory 8GiB"}, command_serve},
     {COMMAND_RUN, "run", "MODEL [PROMPT]", 1, 2,
      "Chat in the terminal, or answer PROMPT or piped input once",
-     "snug run " EXAMPLE_MODEL " 'Why is the sky blue?'", command_run},
+     {"snug run " EXAMPLE_MODEL " 'Why is the sky blue?'",
+      "snug run " EXAMPLE_MODEL " --system 'Sum up the text.' < notes.txt"}, command_run},
     {COMMAND_EXPLAIN, "explain", "[FILE|-] [-- COMMAND...]", 0, 1,
      "Diagnose a vLLM or SGLang log, compose file or command line, and correct it",
-     "snug explain --on RTX4090 -- vllm serve Qwen/Qwen3-8B", command_explain},
+     {"snug explain --on RTX4090 -- vllm serve Qwen/Qwen3-8B",
+      "snug explain server.log --on 2xH100",
+      "snug explain compose.yaml --on L40S"}, command_explain},
     {COMMAND_PULL, "pull", "MODEL", 1, 1,
      "Download a model into the Hugging Face cache, and print its folder",
-     "snug pull " EXAMPLE_MODEL, command_pull},
+     {"snug pull " EXAMPLE_MODEL, "snug pull Qwen/Qwen3-4B-GGUF:Q4_K_M"}, command_pull},
     {COMMAND_CHECK, "check", "", 0, 0,
      "Show this machine's devices and limits, who holds their memory, and the kernels chosen",
-     "snug check --json", command_check},
+     {"snug check", "snug check --self-test"}, command_check},
     {COMMAND_BENCH, "bench", "MODEL", 1, 1,
      "Measure prefill and decode speed",
-     "snug bench " EXAMPLE_MODEL " --streams 8", command_bench},
+     {"snug bench " EXAMPLE_MODEL " --streams 8",
+      "snug bench " EXAMPLE_MODEL " --quantization int8 --depth 4096 --json"}, command_bench},
     {0},
 };
 

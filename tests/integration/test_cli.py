@@ -16,7 +16,7 @@ def test_help_and_version():
     overview = snug("--help").stdout
     for command in COMMANDS:
         assert f"\n  {command} " in overview
-        assert f"Example: snug {command}" in snug(command, "--help").stdout
+        assert f"Examples:\n  snug {command}" in snug(command, "--help").stdout
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,10 @@ def test_help_and_version():
         ("sevre x", "did you mean 'serve'"),
         ("plan", "name a model"),
         ("plan MODEL MODEL", "one argument too many"),
-        ("plan MODEL --max-model-length 9", "see snug plan --help"),
+        ("plan MODEL --max-model-length 9", "did you mean --max-model-len?"),
+        ("plan MODEL --context 9", "did you mean --context-length?"),
+        ("serve MODEL --prot 9", "did you mean --port?"),
+        ("plan MODEL --frobnicate 9", "see snug plan --help"),
         ("plan MODEL --memroy 1G", "did you mean --memory"),
         ("plan MODEL --memory", "needs a value"),
         ("plan MODEL --memory --json", "needs a value"),

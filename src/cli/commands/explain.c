@@ -45,7 +45,7 @@ static bool read_launches(const Options *options, Arena *arena, Launches *launch
 
     if (!options->input && isatty(STDIN_FILENO))
         return usage_error(err, "give a log or a compose file, - to paste one, or a command: %s",
-                           options->command->example);
+                           options->command->examples[0]);
 
     char *text = malloc(INPUT_BYTES_MAX + 1);
     CHECK(text);
