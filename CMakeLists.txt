@@ -78,9 +78,10 @@ endif()
 
 add_executable(snug src/cli/main.c)
 target_link_libraries(snug PRIVATE snug_cli)
-install(TARGETS snug)
 
 include(cmake/gpu.cmake)
+
+include(cmake/package.cmake)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_executable(ceiling bench/ceiling.c)

@@ -9,12 +9,12 @@ DEFAULT_MODEL := Qwen/Qwen3-0.6B
 FALLBACK_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all gpu run test test-gpu lint install clean
+.PHONY: all gpu run test test-gpu lint install uninstall deb clean
 
 all:
 	@scripts/setup build
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target snug
+	@cmake --build $(BUILD) --parallel $(JOBS) --target snug manuals
 
 # make gpu [GGML=DIR|conda-forge]
 gpu:
@@ -55,14 +55,24 @@ UNBUILT = -not -path '*/stand_ins/*' $(if $(wildcard $(BUILD)/snug-ggml.so),,-no
 lint:
 	@scripts/setup build test lint
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DSNUG_TESTS=ON $(CMAKE_FLAGS)
-	find src tests bench -name '*.[ch]' | xargs clang-format --dry-run -Werror
-	find src tests bench -name '*.c' $(UNBUILT) | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	find src tests bench packaging -name '*.[ch]' | xargs clang-format --dry-run -Werror
+	find src tests bench packaging -name '*.c' $(UNBUILT) | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	.venv/bin/python tools/check_layers.py
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
+# make install [PREFIX=DIR] [DESTDIR=DIR]
 install: all
 	@cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+uninstall:
+	@test -f $(BUILD)/install_manifest.txt || { echo "make install has not been run here" >&2; exit 1; }
+	@tr '\n' '\0' <$(BUILD)/install_manifest.txt | xargs -0 -I {} rm -fv "$(DESTDIR){}"
+
+deb: all
+	@scripts/setup package
+	@cd $(BUILD) && cpack
 
 clean:
 	rm -rf $(BUILD)

@@ -69,4 +69,4 @@ if(header MATCHES "ggml_prec_set_acc\\(")
 endif()
 
 add_dependencies(snug snug_ggml)
-install(TARGETS snug_ggml DESTINATION lib/snug)
+install(TARGETS snug_ggml DESTINATION lib/snug COMPONENT gpu)
