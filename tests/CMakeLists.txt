@@ -25,6 +25,19 @@ foreach(source ${drivers})
   snug_test_program(${source})
 endforeach()
 
+# A fuzz target runs under libFuzzer, or else replays the files that it is given.
+add_library(fuzz_support OBJECT fuzz/fuzz.c fuzz/$<IF:$<BOOL:${SNUG_FUZZ}>,libfuzzer,replay>.c)
+target_include_directories(fuzz_support PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ../src)
+target_link_options(fuzz_support INTERFACE $<$<BOOL:${SNUG_FUZZ}>:-fsanitize=fuzzer>)
+
+file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*/fuzz_*.c)
+add_custom_target(fuzzers)
+foreach(source ${fuzz_targets})
+  snug_test_program(${source})
+  target_link_libraries(${name} PRIVATE fuzz_support)
+  add_dependencies(fuzzers ${name})
+endforeach()
+
 # The AVX-512 kernels again, over emulated instructions. Linked first, they replace the real ones.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT SNUG_SANITIZE)
   add_library(emulated_kernels OBJECT ../src/backend/cpu/kernels.c ${avx512_sources})

@@ -3,8 +3,29 @@
 #include <string.h>
 
 #include "base/os.h"
+#include "base/poison.h"
 
 #define SMALL_ALIGN 16
+
+/* Only fuzzers pay for a gap between small items, as it changes how much fits. */
+#ifdef SNUG_FUZZING
+#define GUARD_BYTES 16
+#else
+#define GUARD_BYTES 0
+#endif
+
+/* Opens the last item to the sanitizer, and closes what follows it. */
+static void *guard(const Arena *arena, size_t start) {
+    if (GUARD_BYTES > 0) {
+        UNPOISON(arena->base + start, arena->used - start);
+        POISON(arena->base + arena->used, min_size(arena->size - arena->used, ARENA_ALIGN));
+    }
+    return arena->base + start;
+}
+
+static size_t next_small_start(const Arena *arena) {
+    return round_up(add_sat(arena->used, arena->used > 0 ? GUARD_BYTES : 0), SMALL_ALIGN);
+}
 
 void *arena_take(Arena *arena, size_t count, size_t item_bytes) {
     size_t start = round_up(arena->used, ARENA_ALIGN);
@@ -12,7 +33,7 @@ void *arena_take(Arena *arena, size_t count, size_t item_bytes) {
     if (arena_is_measuring(arena)) return NULL;
 
     CHECK(arena->used <= arena->size);
-    return arena->base + start;
+    return guard(arena, start);
 }
 
 void *arena_keep(Arena *arena, const void *record, size_t bytes) {
@@ -28,16 +49,16 @@ Arena arena_take_arena(Arena *arena, size_t bytes) {
 void *arena_try_take(Arena *arena, size_t count, size_t item_bytes) {
     CHECK(!arena_is_measuring(arena));
 
-    size_t start = round_up(arena->used, SMALL_ALIGN);
+    size_t start = next_small_start(arena);
     size_t end = add_sat(start, mul_sat(count, item_bytes));
     if (end > arena->size) return NULL;
 
     arena->used = end;
-    return arena->base + start;
+    return guard(arena, start);
 }
 
 size_t arena_room(const Arena *arena) {
-    return sub_sat(arena->size, round_up(arena->used, SMALL_ALIGN));
+    return sub_sat(arena->size, next_small_start(arena));
 }
 
 bool arena_reserve(Arena *arena, size_t bytes, Error *err) {
@@ -49,6 +70,9 @@ bool arena_reserve(Arena *arena, size_t bytes, Error *err) {
 }
 
 void arena_release(Arena *arena) {
-    if (arena->base) os_memory_release(arena->base, arena->size);
+    if (arena->base) {
+        if (GUARD_BYTES > 0) UNPOISON(arena->base, arena->size);
+        os_memory_release(arena->base, arena->size);
+    }
     *arena = (Arena){0};
 }

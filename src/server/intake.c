@@ -21,7 +21,7 @@ static bool read_body(IntakeTask *task, IntakeResult *result) {
     return task->api->read(&call, &result->draft, refusal);
 }
 
-static void run_task(IntakeTask *task, IntakeResult *result) {
+void intake_read(IntakeTask *task, IntakeResult *result) {
     *result = (IntakeResult){0};
     result->is_accepted = read_body(task, result);
 
@@ -52,7 +52,7 @@ static void *run(void *argument) {
     Intake *intake = argument;
 
     while (wait_for_task(intake)) {
-        run_task(&intake->task, &intake->result);
+        intake_read(&intake->task, &intake->result);
         set_flag(intake, &intake->is_busy, false);
         waker_wake(intake->waker);
     }

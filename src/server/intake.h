@@ -37,6 +37,9 @@ typedef struct Intake {
     IntakeResult result;
 } Intake;
 
+/* What the thread does with a task. */
+void intake_read(IntakeTask *task, IntakeResult *result);
+
 bool intake_start(Intake *intake, Waker *waker, Error *err);
 
 /* Waits for the body that is being read. */

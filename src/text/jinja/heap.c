@@ -1,15 +1,8 @@
 #include "text/jinja/heap.h"
 
+#include "base/poison.h"
 #include "base/utf8.h"
 #include "text/jinja/render.h"
-
-/* Free blocks are poisoned, so that the sanitizer sees a mistake in counting. */
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
-#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
-#endif
 
 #define TEMPORARIES_AT_FIRST 64
 
@@ -30,7 +23,7 @@ void heap_open(Heap *heap, void *memory, size_t bytes) {
 }
 
 void heap_close(Heap *heap) {
-    ASAN_UNPOISON_MEMORY_REGION(heap->output + heap->bottom, heap->size - heap->bottom);
+    UNPOISON(heap->output + heap->bottom, heap->size - heap->bottom);
 }
 
 void *heap_carve(Render *render, size_t bytes) {
@@ -53,7 +46,7 @@ static Block *take_block(Render *render, size_t bytes, bool holds_values) {
         block = heap_carve(render, sizeof(Block) + (sizeof(Value) << size_class));
 
     *block = (Block){.references = 1, .size_class = size_class, .holds_values = holds_values};
-    ASAN_UNPOISON_MEMORY_REGION(block->contents, block_capacity(block));
+    UNPOISON(block->contents, block_capacity(block));
     return block;
 }
 
@@ -82,7 +75,7 @@ void block_release(Render *render, Block *block) {
 
         dead->next = render->heap.free[dead->size_class];
         render->heap.free[dead->size_class] = dead;
-        ASAN_POISON_MEMORY_REGION(dead->contents, block_capacity(dead));
+        POISON(dead->contents, block_capacity(dead)); /* Shows a mistake in counting. */
     }
 }
 

@@ -12,7 +12,11 @@
 
 /* A step is about the work of one node of the tree. Input earns more, so that any size of it can
  * be passed over some dozens of times. */
+#ifdef SNUG_FUZZING
+#define RENDER_STEPS 100000 /* Or a fuzzer spends its time in loops that are known to end. */
+#else
 #define RENDER_STEPS 100000000
+#endif
 #define RENDER_STEPS_PER_INPUT_BYTE 16
 
 typedef struct Binding Binding;

@@ -1,8 +1,11 @@
 #include "text/tokenizer/room.h"
 
+#include "base/poison.h"
+
 Room room_over(Arena *arena) {
     size_t bytes = arena_room(arena);
     uint8_t *start = bytes > 0 ? arena_try_take(arena, 0, 1) : arena->base;
+    UNPOISON(start, bytes);
     return (Room){.ids = (uint32_t *)start, .top = (char *)start + bytes};
 }
 
