@@ -3,6 +3,7 @@ project(snug VERSION 0.1.0 LANGUAGES C)
 
 option(SNUG_TESTS "Build the unit tests and test drivers" OFF)
 option(SNUG_WERROR "Treat warnings as errors" OFF)
+option(SNUG_FUZZ "Link the targets in tests/fuzz to libFuzzer, which needs clang" OFF)
 set(SNUG_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,6 +25,13 @@ if(SNUG_SANITIZE)
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SNUG_SANITIZE})
   add_compile_definitions(SNUG_SANITIZED)
+endif()
+if(SNUG_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_compile_definitions(SNUG_FUZZING)
+  # Fuzzers run the reference kernels only, and these take minutes to instrument.
+  file(GLOB_RECURSE kernel_sources src/backend/cpu/kernels_avx*.c)
+  set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_FLAGS "-O0 -g0 -fno-sanitize=all")
 endif()
 
 find_package(Threads REQUIRED)

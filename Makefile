@@ -9,7 +9,7 @@ DEFAULT_MODEL := Qwen/Qwen3-0.6B
 FALLBACK_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all gpu run test test-gpu lint install uninstall deb clean
+.PHONY: all gpu run test test-gpu fuzz lint install uninstall deb clean
 
 all:
 	@scripts/setup build
@@ -48,6 +48,15 @@ test-gpu: gpu
 	@SNUG_BUILD="$(abspath $(BUILD))" SNUG_TEST_DEVICE="$(DEVICE)" \
 	$(if $(DEVICE),,scripts/lavapipe "$(BUILD)") \
 	.venv/bin/pytest -q -n 2 --dist worksteal tests/integration/test_gpu*.py
+
+# make fuzz [TARGETS="gguf logs"] [SECONDS=600]
+fuzz:
+	@scripts/setup build test fuzz
+	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DSNUG_TESTS=ON \
+		-DSNUG_FUZZ=ON -DSNUG_SANITIZE=address,undefined $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
+	@.venv/bin/python tests/fuzz/run.py $(TARGETS) --build $(BUILD)-fuzz \
+		--state $(BUILD)-fuzz/state --seconds $(or $(SECONDS),600) --jobs $(JOBS)
 
 # Tests build the stand-ins against others' headers, and the plug-in needs ggml's.
 UNBUILT = -not -path '*/stand_ins/*' $(if $(wildcard $(BUILD)/snug-ggml.so),,-not -path '*/ggml/*')
