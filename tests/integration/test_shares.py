@@ -1,6 +1,7 @@
 """Tensor-parallel ranks on the CPU, against transformers and against one process."""
 
 import json
+import random
 import re
 
 import gguf
@@ -15,6 +16,7 @@ from gguf_writing import BLOCK_TYPES, convert, write
 from harness import Server, plan, snug
 from share_support import (
     DENSE_IN_BLOCKS,
+    FLOAT_FORMATS,
     IN_FLOATS,
     IN_INTEGERS,
     TOKENS,
@@ -188,3 +190,36 @@ def test_more_ranks_than_heads_are_refused(tiny):
     result = snug("plan", tiny(), "--on", "7xL4", "--tp", 7)
     assert result.returncode == 2
     assert "only 6 attention heads" in result.stderr and "pass 6 or less" in result.stderr
+
+
+def random_config(rng):
+    kv_heads, group = rng.randint(1, 5), rng.randint(2, 3)
+    return tiny_models.llama(
+        num_hidden_layers=1,
+        hidden_size=rng.choice([64, 144]),
+        num_key_value_heads=kv_heads,
+        num_attention_heads=kv_heads * group,
+        head_dim=rng.choice([16, 48, 80]),
+        intermediate_size=16 * rng.randint(1, 50),
+        attention_bias=rng.random() < 0.5,
+        tie_word_embeddings=rng.random() < 0.5,
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_number_of_ranks_up_to_the_heads(seed, tmp_path):
+    rng = random.Random(seed)
+    config = random_config(rng)
+    model = tiny_formats.dense_writer(config, rng.choice(FLOAT_FORMATS))(tmp_path, False)
+    check_agrees(model, BF16_ERROR, sizes=[rng.randint(2, config["num_attention_heads"])])
+
+
+def test_a_later_rank_may_hold_more_than_the_first(tmp_path):
+    """The second of three begins and ends inside a block."""
+    config = tiny_models.llama(hidden_size=768, head_dim=48, num_key_value_heads=3)
+    config |= {"intermediate_size": 384, "vocab_size": 300}
+    model = tiny_formats.dense_writer(config, "block")(tmp_path, False)
+
+    result = plan(model, "--on", "3xL4", "--tp", 3)
+    first, second, _ = (d["bytes"]["weights"] for d in result["devices"] if d["stages"])
+    assert second > first

@@ -19,6 +19,7 @@ static const uint32_t row_counts[] = {1, 40};
 #define ADDS 0x200
 #define SIGMOIDS 0x400
 #define CLAMPS 0x800
+#define ON_A_RANK 0x1000
 
 /* A BlockType, or one of these. */
 enum {
@@ -103,12 +104,27 @@ static void run_linear(Rig *rig, const Case *own) {
     }
 }
 
+/* A rank's inputs begin and end inside blocks, and it adds their product to zero. */
+static void run_rank_linear(Rig *rig, const Case *own) {
+    rig_start(rig, (OpBounds){.linear_inputs = WIDTH});
+    Linear linear = rig_linear(rig, spec_of(own, OUTPUTS, WIDTH), false);
+    linear.input_offset = 20;
+
+    for (size_t i = 0; i < COUNT(row_counts); i++) {
+        Tensor in = rig_rows(rig, row_counts[i], WIDTH - 2 * linear.input_offset);
+        Tensor out = rig_rows(rig, row_counts[i], OUTPUTS);
+
+        rig->ops->clear_rows(rig->backend, out);
+        rig->ops->linear_add(rig->backend, out, in, &linear);
+        rig_keep(rig, out);
+    }
+}
+
 static Linear expert_linear(Rig *rig, MatrixSpec spec, bool has_bias, const Linear *first,
-                            uint32_t index) {
+                            uint32_t index, uint32_t count) {
     if (!rig->ops->take_stack) return rig_linear(rig, spec, has_bias);
 
-    Linear linear =
-        first ? *first : rig->ops->take_stack(&rig->memory, spec, EXPERT_COUNT, has_bias);
+    Linear linear = first ? *first : rig->ops->take_stack(&rig->memory, spec, count, has_bias);
     linear.weight.stack_index = linear.bias.stack_index = (uint16_t)index;
     rig_load(rig, linear, spec);
     return linear;
@@ -121,14 +137,17 @@ static Mixture make_mixture(Rig *rig, const Case *own, Expert *experts) {
     gate_up.gated = true;
     gate_up.interleaved = clamps;
 
-    for (uint32_t i = 0; i < EXPERT_COUNT; i++) {
-        experts[i].gate_up = expert_linear(rig, gate_up, clamps, i ? &experts->gate_up : NULL, i);
-        experts[i].down = expert_linear(rig, down, clamps, i ? &experts->down : NULL, i);
+    uint32_t held = own->variant & ON_A_RANK ? EXPERT_COUNT / 2 : EXPERT_COUNT;
+    for (uint32_t i = 0; i < held; i++) {
+        experts[i].gate_up =
+            expert_linear(rig, gate_up, clamps, i ? &experts->gate_up : NULL, i, held);
+        experts[i].down = expert_linear(rig, down, clamps, i ? &experts->down : NULL, i, held);
     }
 
     Mixture mixture = {.routing = {EXPERT_COUNT, CHOSEN, false, true, 1, 1, 1},
                        .experts = experts,
-                       .held_count = EXPERT_COUNT};
+                       .first_held = EXPERT_COUNT - held,
+                       .held_count = held};
     if (clamps) mixture.clamp = (Clamp){1.5F, 1.702F};
     if (!(own->variant & SIGMOIDS)) return mixture;
 
@@ -181,10 +200,12 @@ const Case product_cases[] = {
     {"linear, gated", run_linear, .variant = BF16 | GATED},
     {"linear, added", run_linear, .variant = BF16 | ADDS},
     {"linear, split", run_linear, BF16 | GATED, .budget_bytes = 4 * KIB},
+    {"linear, a rank's inputs", run_rank_linear, .variant = BLOCK_Q4_0},
     {"experts, softmax", run_experts, .variant = BF16},
     {"experts, sigmoid groups and shared", run_experts, .variant = BF16 | SIGMOIDS},
     {"experts, clamped MXFP4", run_experts, .variant = MXFP4 | CLAMPS},
     {"experts, NVFP4", run_experts, .variant = NVFP4},
     {"experts, split", run_experts, BF16 | SIGMOIDS, .budget_bytes = 128 * KIB},
+    {"experts, a rank's half", run_experts, .variant = BF16 | ON_A_RANK},
     {0},
 };

@@ -116,7 +116,10 @@ static bool reserve_gpu(const Rank *rank, const StageSpec *spec, GpuRegion *on_g
         if (!gpu->ops->reserve(gpu, &on_gpu[region], err)) return false;
 
     gpu->ops->set_threads(gpu, 1);
-    return rehearsal_run(&rank->layout.stage, spec->sizes, GPU_DRY_RUNS, err);
+    if (!rehearsal_run(&rank->layout.stage, spec->sizes, GPU_REHEARSES, err)) return false;
+
+    gpu->ops->clear(&on_gpu[REGION_KV_CACHE]);
+    return true;
 }
 
 static bool open_stage(Rank *rank, StageSpec *spec, Error *err) {
