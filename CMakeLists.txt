@@ -99,6 +99,9 @@ endif()
 add_executable(sampler_bench bench/sampler.c)
 target_link_libraries(sampler_bench PRIVATE snug_engine)
 
+add_executable(allocate_bench bench/allocate.c)
+target_link_libraries(allocate_bench PRIVATE snug_cluster)
+
 if(SNUG_TESTS)
   enable_testing()
   add_subdirectory(tests)
