@@ -38,7 +38,7 @@ static void pass_signal_on(int number) {
 
 /* Until now a signal simply ends the process, which leaves nothing behind that matters. */
 static bool serve_until_signal(Server *server, Engine *engine, const Service *service,
-                               const Options *options, double started, Error *err) {
+                               const Options *options, const Backer *backer, Error *err) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
@@ -51,9 +51,7 @@ static bool serve_until_signal(Server *server, Engine *engine, const Service *se
 
     if (!engine_start(engine, err)) return false;
     server_ready(server, service);
-
-    log_info("ready after %.1f s; the OpenAI base URL is %s/v1", os_seconds() - started,
-             server_url(server));
+    if (!backer->start(backer->context, err)) return false;
 
     int received = 0;
     sigwait(&signals, &received);
@@ -95,17 +93,42 @@ Progress serving_progress(Server *server) {
     return (Progress){report_progress, server};
 }
 
-bool serving_run(Server *server, const Instance *instance, const Planned *planned,
-                 const Options *options, double started, Error *err) {
+void serving_announce(const Server *server, double started) {
+    log_info("ready after %.1f s; the OpenAI base URL is %s/v1", os_seconds() - started,
+             server_url(server));
+}
+
+bool serving_run_with(Server *server, const Instance *instance, const Planned *planned,
+                      const Options *options, const Backer *backer, Error *err) {
     Service service = {instance->request_memory, buffer_text(&planned->json), &planned->plan};
     Engine *engine = instance->models[0].engine;
 
     offer_models(server, instance, options);
-    bool served = serve_until_signal(server, engine, &service, options, started, err);
+    bool served = serve_until_signal(server, engine, &service, options, backer, err);
 
+    if (backer->stop) backer->stop(backer->context);
     engine_stop(engine);
     server_stop(server);
     return served;
+}
+
+typedef struct Announcement {
+    const Server *server;
+    double started;
+} Announcement;
+
+static bool announce(void *context, Error *err) {
+    (void)err;
+    const Announcement *announcement = context;
+
+    serving_announce(announcement->server, announcement->started);
+    return true;
+}
+
+bool serving_run(Server *server, const Instance *instance, const Planned *planned,
+                 const Options *options, double started, Error *err) {
+    Backer backer = {announce, .context = &(Announcement){server, started}};
+    return serving_run_with(server, instance, planned, options, &backer, err);
 }
 
 void serving_ask_to_stop(void) {

@@ -14,6 +14,19 @@ Progress serving_progress(Server *server);
 bool serving_run(Server *server, const Instance *instance, const Planned *planned,
                  const Options *options, double started, Error *err);
 
+/* What runs an engine's steps and comes and goes by itself, so it says when the model is ready. */
+typedef struct Backer {
+    bool (*start)(void *context, Error *err); /* Once the server answers. */
+    void (*stop)(void *context);              /* After the drain, and before the engine stops. */
+    void *context;
+} Backer;
+
+bool serving_run_with(Server *server, const Instance *instance, const Planned *planned,
+                      const Options *options, const Backer *backer, Error *err);
+
+/* Logs that it is ready. */
+void serving_announce(const Server *server, double started);
+
 /* From any thread: as SIGTERM, but it never counts as a second signal. */
 void serving_ask_to_stop(void);
 
