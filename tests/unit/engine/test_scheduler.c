@@ -283,6 +283,80 @@ TEST(snapshots_serve_a_repeat_a_next_turn_and_a_shared_start) {
     world_close();
 }
 
+/* Steps in flight. The simulator checks their answers; these are about keeping stages busy. */
+
+static const Step *build_at(uint32_t depth) {
+    const Flight *flight =
+        scheduler_build(world->scheduler, (StepLimits){.depth = depth, .chunk_rows = 16});
+    return flight ? &flight->step : NULL;
+}
+
+static void land_step(void) {
+    static const SampleResult results[256];
+    scheduler_apply(world->scheduler, results, &(Ending){0});
+}
+
+static void open_deep_world(void) {
+    world_open((EngineSizes){.max_model_len = CONTEXT,
+                             .kv_tokens = 4096,
+                             .max_num_seqs = 16,
+                             .max_num_batched_tokens = 256,
+                             .depth_max = 4},
+               false);
+}
+
+static void settle_at(uint32_t depth) {
+    for (uint32_t turn = 0; turn < 2 * depth; turn++) {
+        while (build_at(depth)) continue;
+        land_step();
+    }
+}
+
+static void check_steps_hold(uint32_t depth, uint32_t streams) {
+    settle_at(depth);
+
+    for (uint32_t turn = 0; turn < 2 * depth; turn++) {
+        assert_int_equal(build_at(depth)->batch.row_count, streams);
+        assert_null(build_at(depth));
+        land_step();
+    }
+}
+
+TEST(streams_are_spread_evenly_as_they_come_and_go) {
+    open_deep_world();
+    for (uint32_t i = 0; i < 16; i++) submit(plain(1, 150));
+    check_steps_hold(2, 8);
+    check_steps_hold(4, 4);
+
+    for (uint32_t i = 0; i < 4; i++) world->clients[i].request->cancelled = true;
+    roster_drop_cancelled(scheduler_roster(world->scheduler));
+    check_steps_hold(4, 3);
+    check_steps_hold(3, 4);
+    arena_release(&world->arena);
+}
+
+TEST(a_prompt_is_cut_to_fill_the_pipeline) {
+    open_deep_world();
+    submit(plain(192, 1));
+
+    for (uint32_t i = 0; i < 3; i++) {
+        const Span *span = build_at(3)->batch.spans;
+        assert_int_equal(span->first_position, 64 * i);
+        assert_int_equal(span->row_count, 64);
+    }
+    arena_release(&world->arena);
+}
+
+TEST(a_prefix_in_flight_is_not_computed_again) {
+    open_deep_world();
+    submit(plain(130, 1));
+    Request *second = submit(plain(130, 1));
+
+    while (build_at(2)) continue;
+    assert_int_equal(request_cached_tokens(second), 128);
+    arena_release(&world->arena);
+}
+
 #define BLOCK_BYTES (KV_PAGE_TOKENS * sizeof(uint64_t))
 
 /* The pages of model i are i + 1 blocks. Each model owns one context, and may borrow much more. */
@@ -361,6 +435,9 @@ int main(void) {
         cmocka_unit_test(a_stream_moves_in_every_step_of_a_long_prompt),
         cmocka_unit_test(prompts_that_arrive_together_share_their_prefix),
         cmocka_unit_test(snapshots_serve_a_repeat_a_next_turn_and_a_shared_start),
+        cmocka_unit_test(streams_are_spread_evenly_as_they_come_and_go),
+        cmocka_unit_test(a_prompt_is_cut_to_fill_the_pipeline),
+        cmocka_unit_test(a_prefix_in_flight_is_not_computed_again),
         cmocka_unit_test(models_that_share_a_pool_finish_with_the_right_tokens),
         cmocka_unit_test(a_busy_model_borrows_pages_and_gives_them_back_at_once),
         cmocka_unit_test(cancelling_frees_the_pages_before_the_next_step),

@@ -6,12 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define REQUESTS_PER_SEED 500
 #define SEEDS_IN_A_TEST 100
-#define SECONDS_PER_SEED_MAX 200
+#define CPU_SECONDS_PER_SEED_MAX 10
 
 /* In a process of its own, so that a crash or a hang is put down to its seed as well. */
 static bool passes(uint64_t seed, Tally *tally) {
@@ -20,7 +21,7 @@ static bool passes(uint64_t seed, Tally *tally) {
 
     if (child == 0) {
         static World world;
-        alarm(SECONDS_PER_SEED_MAX);
+        setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_SECONDS_PER_SEED_MAX, CPU_SECONDS_PER_SEED_MAX});
         world_open(&world, seed, tally);
         world_run(&world, REQUESTS_PER_SEED);
         world_close(&world);

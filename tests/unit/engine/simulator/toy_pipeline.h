@@ -148,6 +148,17 @@ static inline void check_shape(const ToyPipeline *toy, const Batch *batch) {
     }
 }
 
+/* The masker keeps only so many. */
+static inline void check_masks_last(const ToyPipeline *toy) {
+    uint32_t masks = 0;
+
+    for (uint64_t number = toy->collected; number < toy->submitted; number++) {
+        const Step *step = toy->steps[number % DEPTH_MAX].step;
+        for (uint32_t i = 0; i < step->sample_count; i++) masks += step->samples[i].mask != NULL;
+    }
+    CHECK(masks <= toy->sizes.max_num_seqs);
+}
+
 static inline void toy_submit(Pipeline *pipeline, const Step *step) {
     ToyPipeline *toy = (ToyPipeline *)pipeline;
     CHECK(toy->submitted - toy->collected < toy->depth);
@@ -156,6 +167,7 @@ static inline void toy_submit(Pipeline *pipeline, const Step *step) {
     ToyStep *kept = &toy->steps[toy->submitted++ % DEPTH_MAX];
     kept->step = step;
     kept->digest = digest_of(step);
+    check_masks_last(toy);
 
     while (!toy->is_lost && toy->ran < toy->submitted && random_below(toy->random, 3) == 0)
         run_next_step(toy);
