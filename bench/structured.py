@@ -8,20 +8,15 @@ time on one thread (Linux only), less that of the prompts, so other work hardly 
 
 import argparse
 import json
-import re
-import subprocess
 import sys
-import threading
-import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from jsonschema import Draft202012Validator
+from served import Served
 
-SNUG = Path(__file__).resolve().parents[1] / "build" / "snug"
 Json = dict[str, Any]
 
 
@@ -64,31 +59,7 @@ TASKS = {
 }
 
 
-class Server:
-    def __init__(self, model: str, streams: int) -> None:
-        flags = f"--port 0 --threads 1 --max-model-len 1024 --max-num-seqs {streams}".split()
-        self.process = subprocess.Popen(
-            [SNUG, "serve", model, *flags], stderr=subprocess.PIPE, text=True
-        )
-        assert self.process.stderr
-        found = (re.search(r"http://\S+:\d+", line) for line in self.process.stderr)
-        self.url = next(filter(None, found)).group()
-        threading.Thread(target=self.process.stderr.read, daemon=True).start()
-
-        while not self.is_ready():
-            time.sleep(0.1)
-
-    def is_ready(self) -> bool:
-        try:
-            urllib.request.urlopen(f"{self.url}/health").close()
-        except urllib.error.HTTPError:
-            return False
-        return True
-
-    def cpu_seconds(self) -> float:
-        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
-        return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
-
+class Server(Served):
     def chat(self, body: Json) -> Any:
         request = urllib.request.Request(
             f"{self.url}/v1/chat/completions",
@@ -164,12 +135,11 @@ def main() -> int:
     parser.add_argument("--streams", type=int, default=16)
     args = parser.parse_args()
 
-    server = Server(args.model, args.streams)
+    server = Server(args.model, "--max-model-len", 1024, "--max-num-seqs", args.streams)
     try:
         return 0 if measure(server, args.count, args.streams) else 1
     finally:
-        server.process.terminate()
-        server.process.wait()
+        server.stop()
 
 
 if __name__ == "__main__":
