@@ -22,7 +22,7 @@ import tiny_models
 from growth_cases import CASES, Case
 from served import Served
 
-TRIES = 3
+TRIES = 5
 TIMES = 10
 RATIO_MAX = 20
 PR_SET_THP_DISABLE = 41

@@ -162,6 +162,11 @@ def under_pattern(count: int) -> Json:
     return schema("", 0, lambda n: pattern(f"[^x]{{{n}}}"), tokens=count).body(count)
 
 
+def under_patterns(count: int) -> Json:
+    choice = {"anyOf": [pattern(f"[^x]*x{i}") for i in range(count)]}
+    return schema("", 0, lambda _: choice, tokens=16).body(count)
+
+
 GENERATIONS = [
     Case("token ids in a prompt", 15_000, COMPLETIONS, lambda n: {"prompt": [300] * n}),
     Case("token ids to detokenize", 15_000, "/detokenize", lambda n: {"tokens": [300] * n}),
@@ -182,6 +187,7 @@ GENERATIONS = [
         lambda n: generate(n, stream=True, logprobs=5, frequency_penalty=1),
     ),
     Case("characters under a pattern", 100, COMPLETIONS, under_pattern),
+    Case("patterns open at once", 10, COMPLETIONS, under_patterns),
     Case("unknown fields", 5000, "/tokenize", lambda n: dict.fromkeys([*words(n), "prompt"], "a")),
 ]
 

@@ -158,6 +158,17 @@ CASES = {
     "short words": (string(pattern="^[a-zé ]+$", minLength=1, maxLength=9), ["word word", "é"]),
     "short email": (string(format="email", maxLength=45), ["a.b@c.de", "x" * 40 + "@a.bc"]),
     "unanchored": (string(pattern="a.c|^z", maxLength=6), ["xxabcx", "z"]),
+    "many patterns": (
+        {"anyOf": [string(pattern=f"^[^{chr(65 + i % 26)}]*{i}$", maxLength=9) for i in range(50)]},
+        ["word 0", "AB49", "é33"],
+    ),
+    "many tags": (
+        {
+            "oneOf": [record(kind={"const": f"kind {i}"}) for i in range(200)]
+            + [{"const": "kind 1"}]
+        },
+        [{"kind": "kind 199"}, "kind 1"],
+    ),
     "pattern gaps": (string(pattern="^(abc)*$|^q{7}$", minLength=4, maxLength=6), ["abcabc"]),
     "scripts": (string(pattern="^[\\u4e00-\\u9fa5😀-😏]{2}$"), ["日本", "😀😏"]),
     "lookahead": (string(pattern="^(?=.*[0-9])(?!.*00)[a0-9]{3}$"), ["a0a", "101"]),

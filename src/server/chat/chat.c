@@ -1,5 +1,7 @@
 #include "server/chat/chat.h"
 
+#include "base/buffer.h"
+
 json_t *chat_string(Text text) {
     return json_stringn_nocheck(text.data, text.length);
 }
@@ -7,6 +9,26 @@ json_t *chat_string(Text text) {
 json_t *chat_joined(Text first, const char *separator, Text second) {
     if (first.length == 0 || second.length == 0) separator = "";
     return json_pack("s%++%", first.data, first.length, separator, second.data, second.length);
+}
+
+json_t *chat_joined_all(const json_t *strings, const char *separator) {
+    size_t count = json_array_size(strings);
+    if (count == 1) return json_incref(json_array_get(strings, 0));
+
+    size_t capacity = 1;
+    for (size_t i = 0; i < count; i++)
+        capacity += json_text(json_array_get(strings, i)).length + strlen(separator);
+
+    json_malloc_t allocate;
+    json_get_alloc_funcs(&allocate, NULL);
+    Buffer out = buffer_over(allocate(capacity), capacity);
+
+    for (size_t i = 0; i < count; i++) {
+        Text text = json_text(json_array_get(strings, i));
+        if (out.length > 0 && text.length > 0) buffer_add_string(&out, separator);
+        buffer_add(&out, text);
+    }
+    return chat_string(buffer_text(&out));
 }
 
 static json_t *message_of(Chat *chat, const char *role) {
@@ -23,23 +45,21 @@ void chat_add_text(Chat *chat, const char *role, Text text) {
     if (text.length > 0) json_array_append_new(parts, chat_string(text));
 }
 
-void chat_add_reasoning(Chat *chat, Text text) {
-    if (text.length == 0) return;
+static void add_to_list(json_t *message, const char *key, json_t *item) {
+    if (!json_member(message, key)) json_object_set_new(message, key, json_array());
+    json_array_append_new(json_member(message, key), item);
+}
 
-    json_t *message = message_of(chat, "assistant");
-    Text earlier = json_member_text(message, "reasoning_content");
-    json_object_set_new(message, "reasoning_content", chat_joined(earlier, "\n", text));
+void chat_add_reasoning(Chat *chat, Text text) {
+    if (text.length > 0)
+        add_to_list(message_of(chat, "assistant"), "reasoning_content", chat_string(text));
 }
 
 void chat_add_call(Chat *chat, Text id, Text name, json_t *arguments) {
-    json_t *message = message_of(chat, "assistant");
-    if (!json_member(message, "tool_calls"))
-        json_object_set_new(message, "tool_calls", json_array());
-
     json_t *function = json_pack("{s:o, s:O*}", "name", chat_string(name), "arguments", arguments);
-    json_array_append_new(json_member(message, "tool_calls"),
-                          json_pack("{s:o, s:s, s:o}", "id", chat_string(id), "type", "function",
-                                    "function", function));
+    json_t *call = json_pack("{s:o, s:s, s:o}", "id", chat_string(id), "type", "function",
+                             "function", function);
+    add_to_list(message_of(chat, "assistant"), "tool_calls", call);
 }
 
 void chat_add_result(Chat *chat, Text call_id, json_t *content) {

@@ -67,8 +67,9 @@ bool chat_read_text(const json_t *object, const char *key, Text *text, Error *er
 bool chat_read_object(const json_t *object, const char *key, json_t **member, Error *err);
 bool chat_read_array(const json_t *object, const char *key, json_t **member, Error *err);
 
-/* These two allocate. The second leaves out the separator when either side is empty. */
+/* These allocate. An empty string is joined without its separator. */
 json_t *chat_string(Text text);
 json_t *chat_joined(Text first, const char *separator, Text second);
+json_t *chat_joined_all(const json_t *strings, const char *separator);
 
 #endif

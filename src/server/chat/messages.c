@@ -109,6 +109,8 @@ static bool check_tools(const json_t *tools, Error *err) {
 /* Clients and templates each use one of three names for past reasoning. */
 static void prepare_reasoning(json_t *message) {
     json_t *reasoning = json_member(message, "reasoning_content");
+    if (json_is_string(json_array_get(reasoning, 0))) reasoning = chat_joined_all(reasoning, "\n");
+
     if (!reasoning) reasoning = json_member(message, "thinking");
     if (!reasoning) reasoning = json_member(message, "reasoning");
     if (!reasoning) return;

@@ -30,10 +30,13 @@ static bool keeps_late_system(const Call *call) {
     return earlier && later && earlier < later;
 }
 
-static void append_content(json_t *message, const json_t *addition) {
-    json_t *joined = chat_joined(json_member_text(message, "content"), "\n\n",
-                                 json_member_text(addition, "content"));
-    json_object_set_new(message, "content", joined);
+/* Until all are known, a message's content is the list of those that it joins. */
+static void join_contents(const json_t *messages) {
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        json_t *message = json_array_get(messages, i);
+        json_object_set_new(message, "content",
+                            chat_joined_all(json_member(message, "content"), "\n\n"));
+    }
 }
 
 /* It joins the message before it, or after an answer it begins the user's next. */
@@ -45,17 +48,21 @@ static json_t *fold_late_system(const json_t *messages) {
     for (size_t i = 0; i < json_array_size(messages); i++) {
         json_t *message = json_array_get(messages, i);
         bool is_late = last && has_role(message, "system");
+        json_t *content = json_member(message, "content");
 
         if (is_late ? !has_role(last, "assistant") : last_was_system && has_role(message, "user")) {
-            append_content(last, message);
+            json_array_append(json_member(last, "content"), content);
             continue;
         }
 
         if (is_late) json_object_set_new(message, "role", json_string("user"));
+        json_object_set_new(message, "content", json_pack("[O]", content));
         json_array_append(folded, message);
         last = message;
         last_was_system = is_late;
     }
+
+    join_contents(folded);
     return folded;
 }
 
@@ -68,13 +75,24 @@ static size_t results_in_order(const json_t *messages, size_t at) {
     return json_array_size(calls);
 }
 
-static json_t *call_answered_by(const json_t *calls, const json_t *result, size_t position) {
+static json_t *calls_by_id(const json_t *calls) {
+    json_t *by_id = json_object();
+
     for (size_t i = 0; i < json_array_size(calls); i++) {
-        json_t *call = json_array_get(calls, (position + i) % json_array_size(calls));
-        if (text_equals(json_member_text(call, "id"), json_member_text(result, "tool_call_id")))
-            return call;
+        json_t *call = json_array_get(calls, i);
+        Text id = json_member_text(call, "id");
+        json_object_setn_nocheck(by_id, id.data, id.length, call);
     }
-    return json_array_get(calls, position);
+    return by_id;
+}
+
+/* Ids may be missing or all alike, so the call in the result's own place comes first. */
+static json_t *call_answered_by(const json_t *result, json_t *in_place, const json_t *by_id) {
+    Text id = json_member_text(result, "tool_call_id");
+    if (text_equals(json_member_text(in_place, "id"), id)) return in_place;
+
+    json_t *named = json_object_getn(by_id, id.data, id.length);
+    return named ? named : in_place;
 }
 
 /* For a template that takes one call a turn: each is followed by its result. */
@@ -86,13 +104,14 @@ static json_t *separate_calls(const json_t *messages) {
         json_t *calls = json_incref(json_member(message, "tool_calls"));
         size_t count = results_in_order(messages, at);
         if (count == 0) json_array_append(separated, message);
+        const json_t *by_id = count > 1 ? calls_by_id(calls) : NULL;
 
         for (size_t i = 0; i < count; i++) {
             json_t *result = json_array_get(messages, ++at);
             if (i > 0) message = json_pack("{s:s, s:s}", "role", "assistant", "content", "");
 
-            json_object_set_new(message, "tool_calls",
-                                json_pack("[O]", call_answered_by(calls, result, i)));
+            json_t *call = call_answered_by(result, json_array_get(calls, i), by_id);
+            json_object_set_new(message, "tool_calls", json_pack("[O]", call));
             json_array_append(separated, message);
             json_array_append(separated, result);
         }

@@ -107,16 +107,6 @@ uint32_t conjunction_max(const Conjunction *all, const char *keyword) {
     return max;
 }
 
-bool conjunction_requires(Schema *schema, const Conjunction *all, Text name) {
-    for (uint32_t i = 0; i < all->count; i++) {
-        const json_t *names = json_member(all->schemas[i], "required");
-
-        for (size_t at = 0; at < json_array_size(names) && builder_spend(schema->builder, 1); at++)
-            if (text_equals(json_text(json_array_get(names, at)), name)) return true;
-    }
-    return false;
-}
-
 /* The schema that the values come from. */
 static const json_t *lister(const Conjunction *all) {
     for (uint32_t i = 0; i < all->count; i++)
@@ -204,6 +194,31 @@ static bool tag_excludes(Schema *schema, const Conjunction *a, const Conjunction
         }
     }
     return false;
+}
+
+static bool has_one_string(const Conjunction *all) {
+    return conjunction_value_count(all) == 1 && json_is_string(conjunction_value(all, 0));
+}
+
+Tag conjunction_tag(Schema *schema, const Conjunction *all) {
+    if (has_one_string(all)) return (Tag){.value = conjunction_value(all, 0)};
+
+    for (uint32_t i = 0; all->types == TYPE_OBJECT && i < all->count; i++) {
+        const json_t *names = json_member(all->schemas[i], "required");
+
+        for (size_t at = 0; at < json_array_size(names) && builder_spend(schema->builder, 1);
+             at++) {
+            const json_t *name = json_array_get(names, at);
+            Conjunction property = conjunction_of_property(schema, all, json_text(name));
+            if (has_one_string(&property)) return (Tag){name, conjunction_value(&property, 0)};
+        }
+    }
+    return (Tag){0};
+}
+
+bool tags_exclude(Tag a, Tag b) {
+    return a.value && b.value && (a.name == b.name || json_equal(a.name, b.name)) &&
+           !json_equal(a.value, b.value);
 }
 
 bool conjunctions_exclude(Schema *schema, const Conjunction *a, const Conjunction *b) {

@@ -49,8 +49,6 @@ const json_t *conjunction_find(const Conjunction *all, const char *keyword);
 uint32_t conjunction_min(const Conjunction *all, const char *keyword);
 uint32_t conjunction_max(const Conjunction *all, const char *keyword);
 
-bool conjunction_requires(Schema *schema, const Conjunction *all, Text name);
-
 /* The values that the first "const" or "enum" lists. */
 bool conjunction_is_listed(const Conjunction *all);
 size_t conjunction_value_count(const Conjunction *all);
@@ -66,5 +64,15 @@ bool conjunctions_exclude(Schema *schema, const Conjunction *a, const Conjunctio
 void schema_reject(Schema *schema, const json_t *where, const char *keyword, const char *problem);
 void schema_cannot_enforce(Schema *schema, const json_t *where, const char *keyword,
                            const char *reason);
+
+/* The one string that a value must be, or that its required property `name` must be. Comparing
+ * tags is the quick way to tell the branches of a large union apart. */
+typedef struct Tag {
+    const json_t *name;
+    const json_t *value; /* NULL without a tag. */
+} Tag;
+
+Tag conjunction_tag(Schema *schema, const Conjunction *all);
+bool tags_exclude(Tag a, Tag b);
 
 #endif

@@ -124,6 +124,10 @@ bool keywords_check(Schema *schema, const json_t *object) {
         if (i == COUNT(keywords) || is_trivial(name, value)) continue;
         if (json_is_null(value) && keywords[i].holds != HOLDS_ANYTHING) continue;
 
+        /* Each reference to a schema checks its lists again. */
+        if (keywords[i].holds != HOLDS_ARRAY)
+            builder_spend(schema->builder, json_array_size(value));
+
         const char *problem = problem_with(value, keywords[i].holds);
         if (problem) schema_reject(schema, object, keywords[i].name, problem);
 

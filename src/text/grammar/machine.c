@@ -26,8 +26,13 @@ static void keep(Machine *machine, const Frame *frame) {
     State *next = &machine->next;
     if (next->end == machine->top_capacity || next->end - next->first == ALTERNATIVES_MAX) return;
 
-    for (uint32_t i = next->first; i < next->end; i++)
-        if (frames_equal(&machine->tops[i], frame, 1)) return;
+    /* Alternatives mostly come in the order of their nodes, and then need no comparing. */
+    if (frame->node >= machine->unseen_nodes)
+        machine->unseen_nodes = frame->node + 1;
+    else
+        for (uint32_t i = next->first; i < next->end; i++)
+            if (frames_equal(&machine->tops[i], frame, 1)) return;
+
     machine->tops[next->end++] = *frame;
 }
 
@@ -302,6 +307,7 @@ static void feed(Machine *machine, Frame frame, Symbol symbol) {
 
 State machine_step(Machine *machine, State state, Symbol symbol) {
     machine->next = (State){state.end, state.end, state.parent_count};
+    machine->unseen_nodes = 0;
     for (uint32_t i = state.first; i < state.end; i++) feed(machine, machine->tops[i], symbol);
     return machine->next;
 }

@@ -68,6 +68,7 @@ typedef struct Machine {
     Frame *parents;
     uint32_t parent_capacity;
     State next;
+    uint32_t unseen_nodes; /* No frame of `next` has this node or a later one. */
 } Machine;
 
 /* Overwrites the states that came from `state` before. */

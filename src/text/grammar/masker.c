@@ -213,7 +213,7 @@ static const PatternMask *pattern_mask(Masker *masker, const Matcher *matcher, c
 
 /* Inside a string, most of the vocabulary is settled by its length alone. */
 static void add_plain_in_string(Masker *masker, const Matcher *matcher, const Frame *frame,
-                                const StringRule *rule, uint64_t *mask) {
+                                const StringRule *rule, bool may_cache, uint64_t *mask) {
     const TokenIndex *index = &masker->index;
     uint32_t room = rule->max - frame->place.length;
     const uint64_t *may_fit = token_index_plain(index, room);
@@ -222,7 +222,7 @@ static void add_plain_in_string(Masker *masker, const Matcher *matcher, const Fr
         for (uint32_t i = 0; i < index->mask_words; i++) mask[i] |= may_fit[i];
         return;
     }
-    if (frame->place.length < rule->min) {
+    if (!may_cache || frame->place.length < rule->min) {
         pattern_walk(index, &matcher->grammar, rule, frame->place, mask);
         return;
     }
@@ -279,10 +279,16 @@ static void add_plain(Masker *masker, const Matcher *matcher, uint64_t *mask) {
     State others = load(masker, matcher);
     others.end = 0;
 
+    /* More patterns than the cache holds would push each other out at every token. */
+    uint32_t patterns = 0;
+
     for (uint32_t i = 0; i < matcher->top_count; i++) {
         const StringRule *rule = open_string(grammar, &matcher->tops[i]);
+        patterns += rule && rule->automaton.count > 0;
+
         if (rule)
-            add_plain_in_string(masker, matcher, &matcher->tops[i], rule, mask);
+            add_plain_in_string(masker, matcher, &matcher->tops[i], rule, patterns <= PATTERN_MASKS,
+                                mask);
         else if (!is_free_text(grammar, &matcher->tops[i]))
             masker->machine.tops[others.end++] = matcher->tops[i];
     }

@@ -36,12 +36,18 @@ uint32_t pattern_walk(const TokenIndex *index, const Grammar *grammar, const Str
     Walk walk = {.grammar = grammar, .rule = rule, .path = {{.place = start}}};
     uint32_t end = index->group_starts[GROUP_PLAIN + 1];
     uint32_t farthest = 0;
+    uint32_t taken = 0;
 
     for (uint32_t i = index->group_starts[GROUP_PLAIN]; i < end;) {
         const IndexEntry *entry = &index->entries[i];
-        uint32_t length = token_index_length(index, entry);
+        taken = min_u32(taken, entry->shared);
 
-        uint32_t taken = entry->shared;
+        if (mask_has(mask, entry->token)) {
+            i++;
+            continue;
+        }
+
+        uint32_t length = token_index_length(index, entry);
         while (taken < length && take_byte(&walk, taken, token_index_byte(index, entry, taken)))
             taken++;
 

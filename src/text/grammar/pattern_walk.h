@@ -6,7 +6,8 @@
 #include "text/grammar/automaton.h"
 #include "text/grammar/token_index.h"
 
-/* Adds them to `mask`. Returns the most characters that any leaves the pattern short of a match. */
+/* Adds those that `mask` lacks. Returns the most characters that any of these leaves the pattern
+ * short of a match. */
 uint32_t pattern_walk(const TokenIndex *index, const Grammar *grammar, const StringRule *rule,
                       StringPlace start, uint64_t *mask);
 

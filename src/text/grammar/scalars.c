@@ -10,6 +10,8 @@ static const Node no_value = {.kind = KIND_ANY_OF};
 
 static void add_patterns(Schema *schema, const json_t *object, Nfa *nfa) {
     const json_t *pattern = json_member(object, "pattern");
+    builder_spend(schema->builder, json_text(pattern).length);
+
     const char *problem = pattern ? nfa_add_pattern(nfa, json_text(pattern)) : NULL;
     if (problem) schema_cannot_enforce(schema, object, "pattern", problem);
 
@@ -121,6 +123,7 @@ Node listed_node(Schema *schema, const Conjunction *all) {
 
     for (size_t i = 0; literals && i < count; i++) {
         const json_t *value = conjunction_value(all, i);
+        if (!builder_spend(builder, json_text(value).length)) break;
         if (!conjunction_lists(schema, all, value)) continue;
         if (json_is_number(value) && !range_holds(&range, value)) continue;
         if (json_is_string(value) && !string_holds(&builder->grammar, &rule, json_text(value)))

@@ -60,17 +60,34 @@ static Node array_node(Schema *schema, const Conjunction *all) {
 
 /* Objects. */
 
+typedef struct Name {
+    Text text;
+    bool is_required;
+} Name;
+
 typedef struct Names {
-    Text *names;
+    Name *names;
     uint32_t count;
+
+    Name **slots; /* A hash table, under half full. */
+    size_t slot_count;
 } Names;
 
-static void add_name(Builder *builder, Names *names, Text name) {
-    if (!builder_spend(builder, names->count)) return;
+static void add_name(Builder *builder, Names *names, Text text, bool is_required) {
+    size_t at = hash_bytes(0, text.data, text.length);
 
-    for (uint32_t i = 0; i < names->count; i++)
-        if (text_equals(names->names[i], name)) return;
-    names->names[names->count++] = name;
+    while (builder_spend(builder, 1 + text.length)) {
+        Name **slot = &names->slots[at++ % names->slot_count];
+        if (!*slot) {
+            *slot = &names->names[names->count++];
+            (*slot)->text = text;
+        }
+
+        if (text_equals((*slot)->text, text)) {
+            (*slot)->is_required |= is_required;
+            return;
+        }
+    }
 }
 
 /* Those in "properties", and then those that are only in "required". */
@@ -80,17 +97,19 @@ static Names property_names(Builder *builder, const Conjunction *all) {
         most += json_object_size(json_member(all->schemas[i], "properties")) +
                 json_array_size(json_member(all->schemas[i], "required"));
 
-    Names names = {.names = builder_scratch(builder, most, sizeof(Text))};
+    Names names = {.slot_count = 2 * most + 1};
+    names.names = builder_scratch(builder, most, sizeof(Name));
+    names.slots = builder_scratch(builder, names.slot_count, sizeof(Name *));
 
-    for (uint32_t i = 0; names.names && i < all->count; i++) {
+    for (uint32_t i = 0; names.slots && i < all->count; i++) {
         const json_t *properties = json_member(all->schemas[i], "properties");
         for (void *at = first_member(properties); at; at = next_member(properties, at))
-            add_name(builder, &names, member_name(at));
+            add_name(builder, &names, member_name(at), false);
     }
-    for (uint32_t i = 0; names.names && i < all->count; i++) {
+    for (uint32_t i = 0; names.slots && i < all->count; i++) {
         const json_t *required = json_member(all->schemas[i], "required");
         for (size_t at = 0; at < json_array_size(required); at++)
-            add_name(builder, &names, json_text(json_array_get(required, at)));
+            add_name(builder, &names, json_text(json_array_get(required, at)), true);
     }
     return names;
 }
@@ -100,7 +119,7 @@ static uint32_t any_name_but(Builder *builder, Names names) {
     uint32_t *hashes = builder_list(builder, names.count, sizeof *hashes, &node.string.excluded);
 
     for (uint32_t i = 0; hashes && i < names.count; i++) {
-        for (Text rest = names.names[i]; rest.length > 0;) {
+        for (Text rest = names.names[i].text; rest.length > 0;) {
             Utf8Char next = utf8_decode(rest);
             hashes[i] = string_hash(hashes[i], next.code);
             rest = text_after(rest, next.length);
@@ -138,14 +157,14 @@ static Node object_node(Schema *schema, const Conjunction *all) {
     if (!properties || !keys) return (Node){.kind = KIND_ANY_OF};
 
     for (uint32_t i = 0; i < names.count; i++) {
-        Conjunction value = conjunction_of_property(schema, all, names.names[i]);
+        Conjunction value = conjunction_of_property(schema, all, names.names[i].text);
         properties[i].value = compile(schema, &value);
-        keys[i] = (Literal){builder_quoted(builder, names.names[i]), i};
+        keys[i] = (Literal){builder_quoted(builder, names.names[i].text), i};
     }
     builder_sort(builder, rule.keys);
 
     for (uint32_t i = names.count, next_required = names.count; i-- > 0;) {
-        if (conjunction_requires(schema, all, names.names[i])) next_required = i;
+        if (names.names[i].is_required) next_required = i;
         properties[i].next_required = next_required;
     }
 
@@ -166,10 +185,15 @@ static Conjunction with_branch(Schema *schema, const Conjunction *all, const jso
 
 /* Then "oneOf" means the same as "anyOf". */
 static bool branches_exclude(Schema *schema, const Conjunction *all, const json_t *branches) {
-    for (size_t i = 0; i < json_array_size(branches); i++) {
+    Tag *tags = builder_scratch(schema->builder, json_array_size(branches), sizeof *tags);
+
+    for (size_t i = 0; i < json_array_size(branches) && builder_spend(schema->builder, i); i++) {
         Conjunction later = with_branch(schema, all, json_array_get(branches, i));
+        tags[i] = conjunction_tag(schema, &later);
 
         for (size_t j = 0; j < i; j++) {
+            if (tags_exclude(tags[j], tags[i])) continue;
+
             Conjunction earlier = with_branch(schema, all, json_array_get(branches, j));
             if (schema->builder->failed || !conjunctions_exclude(schema, &earlier, &later))
                 return false;

@@ -5,6 +5,15 @@
 /* References can loop, or multiply. */
 #define SCHEMAS_A_PARAMETER_MAX 64
 
+/* Many parameters can refer to one long list. Past this, a value's kind is told from its text. */
+#define ITEMS_A_TOOLBOX_MAX 1000000
+
+typedef struct Search {
+    const json_t *root; /* The parameters of a tool. */
+    unsigned visits_left;
+    size_t items_left;
+} Search;
+
 static unsigned kind_named(const json_t *name) {
     Text text = json_text(name);
 
@@ -42,25 +51,33 @@ static const json_t *follow_reference(const json_t *root, const json_t *schema) 
     return found;
 }
 
-static unsigned kinds_allowed(const json_t *root, const json_t *schema, unsigned *visits_left) {
+/* NULL once too much has been read. */
+static const json_t *read_list(Search *search, const json_t *schema, const char *key) {
+    const json_t *list = json_member(schema, key);
+    search->items_left = sub_sat(search->items_left, json_array_size(list));
+    return search->items_left > 0 ? list : NULL;
+}
+
+static unsigned kinds_allowed(Search *search, const json_t *schema) {
     static const char *const combinations[] = {"anyOf", "oneOf", "allOf"};
-    if (!schema || *visits_left == 0) return 0;
-    --*visits_left;
+    if (!schema || search->visits_left == 0) return 0;
+    search->visits_left--;
 
     size_t i;
     const json_t *item;
-    const json_t *type = json_member(schema, "type");
-    unsigned kinds = kind_named(type) | kind_of(json_object_get(schema, "const"));
+    const json_t *types = read_list(search, schema, "type");
+    const json_t *values = read_list(search, schema, "enum");
+    unsigned kinds = kind_named(types) | kind_of(json_object_get(schema, "const"));
 
-    json_array_foreach (type, i, item) kinds |= kind_named(item);
-    json_array_foreach (json_member(schema, "enum"), i, item) kinds |= kind_of(item);
+    json_array_foreach (types, i, item) kinds |= kind_named(item);
+    json_array_foreach (values, i, item) kinds |= kind_of(item);
     if (json_is_true(json_member(schema, "nullable"))) kinds |= VALUE_NULL;
 
-    for (size_t c = 0; c < COUNT(combinations); c++)
-        json_array_foreach (json_member(schema, combinations[c]), i, item)
-            kinds |= kinds_allowed(root, item, visits_left);
-
-    return kinds | kinds_allowed(root, follow_reference(root, schema), visits_left);
+    for (size_t c = 0; c < COUNT(combinations); c++) {
+        const json_t *branches = read_list(search, schema, combinations[c]);
+        json_array_foreach (branches, i, item) kinds |= kinds_allowed(search, item);
+    }
+    return kinds | kinds_allowed(search, follow_reference(search->root, schema));
 }
 
 static uint64_t hash_tool(Text tool) {
@@ -76,22 +93,24 @@ static void add_entry(Toolbox *toolbox, uint64_t hash, unsigned kinds) {
     toolbox->count++;
 }
 
-static void add_parameters(Toolbox *toolbox, Text tool, const json_t *root) {
+static void add_parameters(Toolbox *toolbox, Text tool, Search *search) {
+    const json_t *root = search->root;
     const json_t *referred = follow_reference(root, root);
     json_t *properties = json_member(referred ? referred : root, "properties");
     const char *key;
     json_t *schema;
 
     json_object_foreach (properties, key, schema) {
-        unsigned visits_left = SCHEMAS_A_PARAMETER_MAX;
-        add_entry(toolbox, hash_parameter(tool, text_of(key)),
-                  kinds_allowed(root, schema, &visits_left));
+        search->visits_left = SCHEMAS_A_PARAMETER_MAX;
+        unsigned kinds = toolbox->entries ? kinds_allowed(search, schema) : 0;
+        add_entry(toolbox, hash_parameter(tool, text_of(key)), search->items_left > 0 ? kinds : 0);
     }
 }
 
 /* Only counts when there are no entries to fill. */
 static Toolbox list_tools(ToolEntry *entries, const json_t *tools, bool with_parameters) {
     Toolbox toolbox = {.entries = entries};
+    Search search = {.items_left = ITEMS_A_TOOLBOX_MAX};
     size_t i;
     const json_t *tool;
 
@@ -101,7 +120,9 @@ static Toolbox list_tools(ToolEntry *entries, const json_t *tools, bool with_par
 
         Text name = json_text(json_member(function, "name"));
         add_entry(&toolbox, hash_tool(name), 0);
-        if (with_parameters) add_parameters(&toolbox, name, json_member(function, "parameters"));
+
+        search.root = json_member(function, "parameters");
+        if (with_parameters) add_parameters(&toolbox, name, &search);
     }
     return toolbox;
 }
