@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import random
 import re
 import socket
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from cgroups import CgroupUnavailable, MemoryCgroup
 from harness import MIB, REAL_MODEL, Server, driver, plan, snug
 
 pytestmark = pytest.mark.measures_memory
@@ -103,26 +103,14 @@ def check_peak(server):
 
 @contextlib.contextmanager
 def memory_cgroup(limit):
-    """A child of this process's own group. Yields a function that moves its caller in."""
-    groups = Path("/proc/self/cgroup").read_text()
-    if v1 := re.search(r"^\d+:memory:(.*)$", groups, re.MULTILINE):
-        parent, limit_file = f"/sys/fs/cgroup/memory{v1.group(1)}", "memory.limit_in_bytes"
-    else:
-        parent, limit_file = f"/sys/fs/cgroup{groups.split('0::')[-1].strip()}", "memory.max"
-
-    group = Path(parent) / f"snug-test-{os.getpid()}"
+    """Yields a function that moves its caller in."""
     try:
-        group.mkdir()
-    except OSError as error:
-        pytest.skip(f"cannot make a memory cgroup: {error}")
+        group = MemoryCgroup(limit)
+    except CgroupUnavailable as error:
+        pytest.skip(str(error))
 
-    try:
-        if not (group / limit_file).exists():
-            pytest.skip("the memory controller is not delegated to this group")
-        (group / limit_file).write_text(str(limit))
-        yield lambda: (group / "cgroup.procs").write_text(str(os.getpid()))
-    finally:
-        group.rmdir()
+    with group:
+        yield group.enter
 
 
 def check_under_cgroup(model, rounds, **options):
