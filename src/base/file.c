@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,19 @@ bool path_format(Path *path, Error *err, const char *format, ...) {
 
     if (length >= 0 && (size_t)length < sizeof path->text) return true;
     return fail(err, "the path %.80s... is too long; use a shorter one", path->text);
+}
+
+bool path_expand(Path *path, const char *start, const char *rest, Error *err) {
+    if (start[0] != '~' || (start[1] != '/' && start[1] != '\0'))
+        return path_format(path, err, "%s%s", start, rest);
+
+    const char *home = getenv("HOME");
+    if (!home || !*home) {
+        const struct passwd *user = getpwuid(getuid());
+        if (!user) return fail(err, "there is no home folder for %s; set HOME", start);
+        home = user->pw_dir;
+    }
+    return path_format(path, err, "%s%s%s", home, start + 1, rest);
 }
 
 bool file_exists(const char *path) {

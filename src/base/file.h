@@ -11,6 +11,9 @@ typedef struct Path {
 
 bool path_format(Path *path, Error *err, const char *format, ...) PRINTF_LIKE(3);
 
+/* Joins two parts of a path, and expands a leading "~". */
+bool path_expand(Path *path, const char *start, const char *rest, Error *err);
+
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
 

@@ -64,6 +64,27 @@ static json_t *parse_repaired(Text text, json_error_t *problem) {
     return json_load_callback(json_repair_read, &repair, PARSE_FLAGS, problem);
 }
 
+/* What a person did to the file, where jansson's message gives it away. */
+static const char *name_slip(const json_error_t *problem) {
+    static const struct {
+        const char *ending;
+        const char *slip;
+    } slips[] = {
+        {"string or '}' expected near '}'", " (a comma after the last member)"},
+        {"unexpected token near ']'", " (a comma after the last item)"},
+        {"near '/'", " (JSON has no comments)"},
+        {"near '#'", " (JSON has no comments)"},
+        {"near '`'", " (a Markdown code fence)"},
+        {"near '''", " (JSON takes double quotes)"},
+        {"near '“'", " (a curly quote)"},
+        {"near '\xC2\xA0'", " (a no-break space)"},
+    };
+
+    for (size_t i = 0; i < COUNT(slips); i++)
+        if (text_ends_with(text_of(problem->text), text_of(slips[i].ending))) return slips[i].slip;
+    return "";
+}
+
 static bool parse_text(void *context, Error *err) {
     Parse *parse = context;
     size_t mark = current_scope ? current_scope->arena->used : 0;
@@ -76,8 +97,9 @@ static bool parse_text(void *context, Error *err) {
     parse->tree = parse_repaired(parse->text, &problem);
     if (parse->tree) return true;
 
-    return fail(err, "invalid JSON at line %d, column %d: %s", problem.line, problem.column,
-                problem.text);
+    if (text_trim_blanks(parse->text).length == 0) return fail(err, "invalid JSON: it is empty");
+    return fail(err, "invalid JSON at line %d, column %d: %s%s", problem.line, problem.column,
+                problem.text, name_slip(&problem));
 }
 
 json_t *json_parse(Text text, Arena *arena, Error *err) {

@@ -13,8 +13,23 @@
 #include "checkpoint/hub/hub.h"
 #include "checkpoint/internal.h"
 
+/* The "org/name" in the address of a model's page, or nothing. */
+static Text name_in_address(const char *model) {
+    const char *host = strstr(model, "huggingface.co/");
+    if (!host) host = strstr(model, "hf.co/");
+    if (!host) return text_of("");
+
+    const char *owner = strchr(host, '/') + 1;
+    const char *name = strchr(owner, '/');
+    return (Text){owner, name ? (size_t)(name + 1 - owner) + strcspn(name + 1, "/?#") : 0};
+}
+
 /* Says why `model` is not a folder that can be opened. */
 static bool refuse_path(const char *model, Error *err) {
+    Text text = text_of(model);
+    if (text_ends_with(text, text_of(".yaml")) || text_ends_with(text, text_of(".yml")))
+        return fail(err, "%.500s is no model; pass a config file with --config", model);
+
     if (access(model, F_OK) == 0) {
         Path copy;
         return path_format(&copy, err, "%s", model) &&
@@ -24,6 +39,13 @@ static bool refuse_path(const char *model, Error *err) {
 
     if (errno != ENOENT && errno != ENOTDIR)
         return fail(err, "cannot open %.500s: %s", model, strerror(errno));
+
+    Text name = name_in_address(model);
+    if (name.length > 0)
+        return fail(err, "name the model as %.*s, not by its address", (int)name.length, name.data);
+    if (model[0] == '~')
+        return fail(err, "'%.500s' does not exist, as the shell left its ~ alone; write $HOME",
+                    model);
     return fail(err,
                 "the %s '%.500s' does not exist; check the path, or name a model on the "
                 "Hub as org/name",

@@ -1,9 +1,10 @@
 #include "cli/config.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/file.h"
+#include "base/yaml_slips.h"
+#include "cli/config_document.h"
 
 #define CONFIG_VERSION "1"
 #define CONFIG_BYTES_MAX (64 * KIB)
@@ -18,26 +19,10 @@ static yaml_node_t *node_at(const Reader *reader, int index) {
     return yaml_document_get_node(&reader->config->document, index);
 }
 
-/* NULL for a list or a mapping, and for text that a NUL would cut short. */
-static const char *text_in(const yaml_node_t *node) {
-    if (node->type != YAML_SCALAR_NODE) return NULL;
-
-    const char *text = (const char *)node->data.scalar.value;
-    return strlen(text) == node->data.scalar.length ? text : NULL;
-}
-
-static bool is_word(const yaml_node_t *node, const char *word) {
-    return text_in(node) && strcasecmp(text_in(node), word) == 0;
-}
-
-static bool is_null(const yaml_node_t *node) {
-    return (is_word(node, "") || is_word(node, "~") || is_word(node, "null")) &&
-           node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-}
-
 static bool read_truth(const yaml_node_t *node, const char *name, bool *truth, Error *err) {
-    *truth = is_word(node, "true") || is_word(node, "yes") || is_word(node, "on");
-    if (*truth || is_word(node, "false") || is_word(node, "no") || is_word(node, "off"))
+    *truth = node_is_word(node, "true") || node_is_word(node, "yes") || node_is_word(node, "on");
+    if (*truth || node_is_word(node, "false") || node_is_word(node, "no") ||
+        node_is_word(node, "off"))
         return true;
     return usage_error(err, "%s is a switch; write true or false", name);
 }
@@ -45,23 +30,44 @@ static bool read_truth(const yaml_node_t *node, const char *name, bool *truth, E
 static bool read_foreign(const FoundFlag *found, const yaml_node_t *node, Error *err) {
     if (found->foreign->values != TAKES_NOTHING)
         return foreign_flag_answer(found->foreign, found->name,
-                                   text_in(node) ? text_in(node) : "...", err);
+                                   node_text(node) ? node_text(node) : "...", err);
 
     bool is_on = false;
     return read_truth(node, found->name, &is_on, err) &&
            (!is_on || foreign_flag_answer(found->foreign, found->name, NULL, err));
 }
 
-static bool read_value(Settings *settings, const FoundFlag *found, const yaml_node_t *node,
-                       Error *err) {
+/* No shell has seen the file, so a path in it still has its "~". */
+static bool expand_home(Config *config, const Flag *flag, const char **value, Error *err) {
+    bool is_path = flag->type == FLAG_MODEL || strcmp(flag->value_name, "FILE") == 0;
+    if (!is_path || !text_starts_with(text_of(*value), text_of("~/"))) return true;
+
+    Path path;
+    if (!path_expand(&path, *value, "", err)) return false;
+
+    int kept = yaml_document_add_scalar(&config->paths, NULL, (const yaml_char_t *)path.text, -1,
+                                        YAML_PLAIN_SCALAR_STYLE);
+    if (!kept) return usage_error(err, "HOME is not UTF-8; write the path in full");
+
+    *value = node_text(yaml_document_get_node(&config->paths, kept));
+    return true;
+}
+
+static bool read_value(Reader *reader, Settings *settings, const FoundFlag *found,
+                       const yaml_node_t *node, Error *err) {
     bool is_on = false;
     if (found->ours->type == FLAG_SWITCH)
         return read_truth(node, found->name, &is_on, err) &&
                settings_add(settings, found, is_on ? "" : NULL, err);
 
-    if (!text_in(node))
+    if (!node_text(node))
         return usage_error(err, "%s takes one value: %s", found->name, found->ours->value_name);
-    return settings_add(settings, found, is_null(node) ? NULL : text_in(node), err);
+    if (node_is_null(node)) return settings_add(settings, found, NULL, err);
+
+    node_check_pasted(node, reader->config->file.path);
+    const char *value = node_text(node);
+    return expand_home(reader->config, found->ours, &value, err) &&
+           settings_add(settings, found, value, err);
 }
 
 static bool check_place(const Reader *reader, const Settings *settings, const FoundFlag *found,
@@ -79,7 +85,7 @@ static bool check_place(const Reader *reader, const Settings *settings, const Fo
 
 static bool read_pair(Reader *reader, Settings *settings, const yaml_node_pair_t *pair,
                       Error *err) {
-    const char *key = text_in(node_at(reader, pair->key));
+    const char *key = node_text(node_at(reader, pair->key));
     const yaml_node_t *value = node_at(reader, pair->value);
     reader->line = node_at(reader, pair->key)->start_mark.line + 1;
     if (!key) return usage_error(err, "a key is the name of a flag, as in max-model-len: 8K");
@@ -95,15 +101,15 @@ static bool read_pair(Reader *reader, Settings *settings, const yaml_node_pair_t
     if (found.foreign) return read_foreign(&found, value, err);
     if (!check_place(reader, settings, &found, err)) return false;
 
-    if (found.ours->type != FLAG_MACHINES) return read_value(settings, &found, value, err);
+    if (found.ours->type != FLAG_MACHINES) return read_value(reader, settings, &found, value, err);
     if (!(found.ours->commands & reader->command->id))
         return usage_error(err, "snug %s does not take --on; give it to snug plan",
                            reader->command->name);
-    if (value->type != YAML_SEQUENCE_NODE) return read_value(settings, &found, value, err);
+    if (value->type != YAML_SEQUENCE_NODE) return read_value(reader, settings, &found, value, err);
 
     for (const int *item = value->data.sequence.items.start; item < value->data.sequence.items.top;
          item++)
-        if (!read_value(settings, &found, node_at(reader, *item), err)) return false;
+        if (!read_value(reader, settings, &found, node_at(reader, *item), err)) return false;
     return true;
 }
 
@@ -119,7 +125,7 @@ static bool read_model(Reader *reader, const yaml_node_t *entry, Error *err) {
     if (entry->type != YAML_MAPPING_NODE) {
         FoundFlag model;
         return flag_find(text_of("model"), reader->command, &model, err) &&
-               read_value(settings, &model, entry, err);
+               read_value(reader, settings, &model, entry, err);
     }
 
     for (const yaml_node_pair_t *pair = entry->data.mapping.pairs.start;
@@ -150,10 +156,12 @@ static bool check_version(Reader *reader, const yaml_node_t *root, Error *err) {
 
     for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
          pair < root->data.mapping.pairs.top; pair++) {
-        if (!is_word(node_at(reader, pair->key), "version")) continue;
+        if (!node_is_word(node_at(reader, pair->key), "version")) continue;
 
         reader->line = node_at(reader, pair->key)->start_mark.line + 1;
-        return is_word(node_at(reader, pair->value), CONFIG_VERSION) ||
+        const yaml_node_t *version = node_at(reader, pair->value);
+        return node_is_word(version, CONFIG_VERSION) ||
+               node_is_word(version, CONFIG_VERSION ".0") ||
                usage_error(err, "this snug reads only version " CONFIG_VERSION
                                 "; correct the line, or use a newer snug");
     }
@@ -168,9 +176,9 @@ static bool read_root(Reader *reader, Error *err) {
     for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
          pair < root->data.mapping.pairs.top; pair++) {
         const yaml_node_t *key = node_at(reader, pair->key);
-        if (is_word(key, "version")) continue;
+        if (node_is_word(key, "version")) continue;
 
-        bool is_read = is_word(key, "models")
+        bool is_read = node_is_word(key, "models")
                            ? read_models(reader, node_at(reader, pair->value), err)
                            : read_pair(reader, &config->common, pair, err);
         if (!is_read) return false;
@@ -180,41 +188,15 @@ static bool read_root(Reader *reader, Error *err) {
     return usage_error(err, "the file has both model and models; put every model in the list");
 }
 
-static bool load_document(Reader *reader, yaml_parser_t *parser, yaml_document_t *document,
-                          Error *err) {
-    if (yaml_parser_load(parser, document)) return true;
+/* Some slips leave valid YAML that means something else. */
+static bool read_text(Reader *reader, Text text, Error *err) {
+    if (!config_document_parse(text, &reader->config->document, &reader->line, err)) return false;
+    if (read_root(reader, err)) return true;
 
-    if (parser->error == YAML_READER_ERROR)
-        return usage_error(err, "%s at byte %zu; save the file as UTF-8", parser->problem,
-                           parser->problem_offset);
-
-    reader->line = parser->problem_mark.line + 1;
-    return usage_error(err, "not valid YAML (%s); check the quotes, and indent with spaces",
-                       parser->problem ? parser->problem : "out of memory");
-}
-
-static bool check_no_more(Reader *reader, yaml_parser_t *parser, Error *err) {
-    yaml_document_t next;
-    if (!load_document(reader, parser, &next, err)) return false;
-
-    const yaml_node_t *root = yaml_document_get_root_node(&next);
-    bool is_empty = !root || is_null(root);
-    if (!is_empty) reader->line = root->start_mark.line + 1;
-
-    yaml_document_delete(&next);
-    return is_empty || usage_error(err, "a second document starts here; remove the '---' above it");
-}
-
-/* libyaml reads UTF-8 and UTF-16 by their marks, and every kind of line end. */
-static bool parse(Reader *reader, Text text, Error *err) {
-    yaml_parser_t parser;
-    CHECK(yaml_parser_initialize(&parser));
-    yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.length);
-
-    bool is_parsed = load_document(reader, &parser, &reader->config->document, err) &&
-                     check_no_more(reader, &parser, err);
-    yaml_parser_delete(&parser);
-    return is_parsed;
+    size_t line = reader->line;
+    const char *slip = yaml_slip_near(text, &line);
+    if (slip && line == reader->line) error_prefix(err, "%s. As it stands", slip);
+    return false;
 }
 
 Config *config_read(const char *path, const Command *command, Error *err) {
@@ -227,10 +209,11 @@ Config *config_read(const char *path, const Command *command, Error *err) {
 
     Config *config = calloc(1, sizeof *config);
     CHECK(config);
+    CHECK(yaml_document_initialize(&config->paths, NULL, NULL, NULL, true, true));
     config->file.path = path;
 
     Reader reader = {config, command, 1};
-    bool is_read = parse(&reader, text, err) && read_root(&reader, err);
+    bool is_read = read_text(&reader, text, err);
     file_free(text);
     if (is_read) return config;
 
@@ -240,6 +223,9 @@ Config *config_read(const char *path, const Command *command, Error *err) {
 }
 
 void config_free(Config *config) {
-    if (config) yaml_document_delete(&config->document);
+    if (!config) return;
+
+    yaml_document_delete(&config->document);
+    yaml_document_delete(&config->paths);
     free(config);
 }

@@ -9,6 +9,7 @@
 struct Config {
     ConfigFile file;
     yaml_document_t document; /* Holds the values' text. */
+    yaml_document_t paths;    /* And this the paths whose "~" was expanded. */
     Settings common;
     Settings models[MODELS_MAX];
     uint32_t model_count;

@@ -1,5 +1,7 @@
 #include "engine/generation_config.h"
 
+#include <math.h>
+
 #include "base/file.h"
 
 #define FILE_BYTES_MAX (1 * MIB)
@@ -21,10 +23,11 @@ static bool read_eos(GenerationConfig *generation, const json_t *config, Error *
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
     for (size_t i = 0; i < count; i++) {
         const json_t *id = json_is_array(value) ? json_array_get(value, i) : value;
-        if (!json_is_integer(id)) return fail(err, "'eos_token_id' must be an id or a list of ids");
+        double token = json_number_value(id);
+        if (!json_is_number(id) || token != floor(token))
+            return fail(err, "'eos_token_id' must be an id or a list of ids");
 
         /* Some configs write -1 for none. */
-        json_int_t token = json_integer_value(id);
         if (token < 0 || token > UINT32_MAX) continue;
         if (!generation_config_add_eos(generation, (uint32_t)token, err)) return false;
     }

@@ -182,7 +182,10 @@ static const char *bearer_token(const char *authorization) {
 static bool has_key(const Visit *visit, const char *api_key) {
     if (!api_key) return true;
 
-    Text key = text_of(api_key);
+    /* HTTP drops blanks around a header's value, such as the line end that a key's file left. */
+    Text key = text_trim_blanks(text_of(api_key));
+    if (key.length == 0) return false;
+
     return is_key(key, bearer_token(visit->authorization)) || is_key(key, visit->x_api_key);
 }
 

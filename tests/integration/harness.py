@@ -62,6 +62,15 @@ def at_level(level):
     pytest.skip(f"this CPU cannot run the {level} kernels")
 
 
+def make_certificate(folder):
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=snug "
+        "-addext subjectAltName=IP:127.0.0.1 -out cert.pem -keyout key.pem"
+    )
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "cert.pem", folder / "key.pem"
+
+
 class Server:
     """`snug serve` on a free loopback port. Leaving the block checks that it stops cleanly."""
 

@@ -5,7 +5,6 @@ import re
 import resource
 import socket
 import ssl
-import subprocess
 from pathlib import Path
 
 import httpx2
@@ -22,7 +21,7 @@ from api_support import (
     request_bytes,
     write_scripted_model,
 )
-from harness import MIB, Server, plan, snug
+from harness import MIB, Server, make_certificate, plan, snug
 
 FLAGS = ["--max-model-len", 65536, "--max-num-seqs", 1, "--threads", 1]
 PAGE = "http://localhost:3000"
@@ -99,15 +98,6 @@ def test_behind_a_key_a_proxy_may_pass_on_any_name(folder):
 def test_what_is_no_origin_is_refused_at_the_start(folder, origin):
     result = snug("serve", folder, "--port", 0, "--allowed-origins", origin)
     assert result.returncode != 0 and f"'{origin}' in --allowed-origins" in result.stderr
-
-
-def make_certificate(folder):
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=snug "
-        "-addext subjectAltName=IP:127.0.0.1 -out cert.pem -keyout key.pem"
-    )
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder / "cert.pem", folder / "key.pem"
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 #include "checkpoint/hub/settings.h"
 
 #include <ctype.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -32,31 +31,17 @@ static bool is_on(const char *name) {
     return false;
 }
 
-/* Joins two parts of a path, and expands a leading "~". */
-static bool expand(Path *path, const char *start, const char *rest, Error *err) {
-    if (start[0] != '~' || (start[1] != '/' && start[1] != '\0'))
-        return path_format(path, err, "%s%s", start, rest);
-
-    const char *home = variable("HOME");
-    if (!home) {
-        const struct passwd *user = getpwuid(getuid());
-        if (!user) return fail(err, "there is no home folder for the model cache; set HF_HOME");
-        home = user->pw_dir;
-    }
-    return path_format(path, err, "%s%s%s", home, start + 1, rest);
-}
-
 /* The path in the variable `name`, or else `entry` in HF_HOME. */
 static bool locate(Path *path, const char *name, const char *entry, Error *err) {
     const char *chosen = variable(name);
-    if (chosen) return expand(path, chosen, "", err);
+    if (chosen) return path_expand(path, chosen, "", err);
 
     const char *home = variable("HF_HOME");
-    if (home) return expand(path, home, entry, err);
+    if (home) return path_expand(path, home, entry, err);
 
     const char *caches = variable("XDG_CACHE_HOME");
     Path usual_home;
-    return expand(&usual_home, caches ? caches : "~/.cache", "/huggingface", err) &&
+    return path_expand(&usual_home, caches ? caches : "~/.cache", "/huggingface", err) &&
            path_format(path, err, "%s%s", usual_home.text, entry);
 }
 

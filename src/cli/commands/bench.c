@@ -161,7 +161,10 @@ static bool run_tests(void *context, const Instance *instance, const Plan *plan,
              plan->models[0].whole.kernels->name, options->repeats);
 
     for (Test *test = bench->tests; test < bench->tests + bench->test_count; test++) {
-        for (uint32_t i = 0; i < options->repeats; i++) test->speeds[i] = measure(bench, test);
+        for (uint32_t i = 0; i < options->repeats; i++) {
+            log_info("measuring %s, run %u of %u", test->name, i + 1, options->repeats);
+            test->speeds[i] = measure(bench, test);
+        }
 
         qsort(test->speeds, options->repeats, sizeof *test->speeds, compare_speeds);
         if (!options->json) print_row(bench, test);

@@ -1,5 +1,6 @@
 #include "explain/input/document.h"
 
+#include "base/yaml_slips.h"
 #include "explain/input/paste.h"
 #include "explain/input/shell.h"
 
@@ -9,7 +10,13 @@
 #define STEPS_MAX 100000
 
 /* libyaml's messages are fixed, and quote nothing of the input. */
-static bool fail_to_parse(const yaml_parser_t *parser, size_t first_line, Error *err) {
+static bool fail_to_parse(const yaml_parser_t *parser, Text text, size_t first_line, Error *err) {
+    size_t line = parser->problem_mark.line + 1;
+    const char *slip = yaml_slip_near(text, &line);
+    if (slip)
+        return fail(err, "line %zu of the compose file is not valid YAML: %s",
+                    first_line + line - 1, slip);
+
     return fail(err, "line %zu of the compose file is not valid YAML (%s); mend it and try again",
                 first_line + parser->problem_mark.line,
                 parser->problem ? parser->problem : "out of memory");
@@ -21,12 +28,12 @@ static bool fail_for_size(Error *err) {
 }
 
 /* libyaml's loader takes quadratic time over deep nesting and over many anchors. */
-static bool check_size(yaml_parser_t *parser, size_t first_line, Error *err) {
+static bool check_size(yaml_parser_t *parser, Text text, size_t first_line, Error *err) {
     size_t depth = 0;
 
     for (size_t count = 0; count < EVENTS_MAX && depth <= DEPTH_MAX; count++) {
         yaml_event_t event;
-        if (!yaml_parser_parse(parser, &event)) return fail_to_parse(parser, first_line, err);
+        if (!yaml_parser_parse(parser, &event)) return fail_to_parse(parser, text, first_line, err);
         yaml_event_type_t type = event.type;
         yaml_event_delete(&event);
 
@@ -48,12 +55,13 @@ bool document_open(Document *document, Reader *reader, Text text, size_t first_l
 
     yaml_parser_t parser;
     start_parser(&parser, text);
-    bool ok = check_size(&parser, first_line, err);
+    bool ok = check_size(&parser, text, first_line, err);
     yaml_parser_delete(&parser);
     if (!ok) return false;
 
     start_parser(&parser, text);
-    ok = yaml_parser_load(&parser, &document->yaml) || fail_to_parse(&parser, first_line, err);
+    ok =
+        yaml_parser_load(&parser, &document->yaml) || fail_to_parse(&parser, text, first_line, err);
     yaml_parser_delete(&parser);
     return ok;
 }
