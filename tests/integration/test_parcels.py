@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tiny_catalog
+import tiny_experts
 import tiny_models
 from gguf import GGMLQuantizationType as Type
 from gguf_writing import BLOCK_TYPES, convert, encode_all, write
@@ -112,6 +113,16 @@ def test_only_its_own_tensors_are_sent_and_only_once(worker, long):
 
     whole = worker.load(long, ALL)
     assert (whole["cached"], whole["streamed"]) == (own_bytes, whole["stored"] - own_bytes)
+
+
+def test_a_list_of_tensors_that_takes_several_replies(worker, tmp_path):
+    sizes = {"hidden_size": 8, "moe_intermediate_size": 8, "num_attention_heads": 2}
+    many = {"num_experts": 512, "num_hidden_layers": 9, "decoder_sparse_step": 1}
+    config = tiny_experts.CONFIGS["qwen3-moe"] | sizes | many | {"mlp_only_layers": []}
+    model = tiny_experts.plain_writer(config)(tmp_path, False)
+
+    assert worker.load(model, ALL, model)["received"] > 1 << 20
+    assert worker.load(model, MIDDLE, model)["received"] < 1 << 18
 
 
 def test_damaged_pieces_are_sent_again(worker, tiny, tmp_path):

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "cluster/allocate/chain.h"
-#include "plan/search/weighing.h"
+#include "cluster/allocate/gauge.h"
 
 /* Stands for the machine that would make the model fit. */
 #define MISSING LENDERS_MAX
@@ -14,124 +14,31 @@
 #define LAYER_KIB_MAX ((size_t)1 << 38)
 
 /* Bounds on what a lender says of itself. */
-#define THREADS_MAX 65536
 #define SPEED_MIN 1e6
 #define HOP_SECONDS_MAX 60
 
-typedef struct LayerSize {
-    size_t read_bytes; /* By one token. */
-    size_t held_bytes;
-} LayerSize;
-
 struct Allocator {
-    const Subject *subject;
-    StageSpec whole;
-    size_t extra_bytes;
-
-    Weighings weighings;
-    LayerSize *sizes;
+    Gauge gauge;
     ChainSearch search;
 };
 
 Allocator *allocator_layout(Arena *arena, uint32_t layer_count) {
-    Allocator allocator = {.sizes = arena_take(arena, layer_count, sizeof *allocator.sizes)};
+    Allocator allocator = {.gauge = gauge_layout(arena, layer_count)};
     chain_search_layout(&allocator.search, arena, layer_count);
     return arena_keep(arena, &allocator, sizeof allocator);
 }
 
-static Footprint measure(Allocator *allocator, const Lender *lender, LayerRange layers) {
-    StageSpec spec = allocator->whole;
-    spec.layers = layers;
-    spec.device = lender->kind == DEVICE_CPU ? NULL : gpu_imagined();
-    spec.thread_count = min_u32(max_u32(lender->thread_count, 1), THREADS_MAX);
-
-    return weighings_measure(&allocator->weighings, allocator->subject, &spec, true);
-}
-
-static LenderDemand demand_of(Allocator *allocator, const Lender *lender, LayerRange layers) {
-    Footprint footprint = measure(allocator, lender, layers);
-    return lender_demand(lender, &footprint, allocator->extra_bytes);
-}
-
-static bool can_hold(Allocator *allocator, const Lender *lender, LayerRange layers) {
-    LenderDemand demand = demand_of(allocator, lender, layers);
-    return lender_holds(lender, demand.device.total, demand.host.total);
-}
-
-static bool size_layers(Allocator *allocator, Error *err) {
-    StageSpec spec = allocator->whole;
-
-    for (uint32_t i = 0; i < allocator->search.layer_count; i++) {
-        Footprint footprint;
-        spec.layers = (LayerRange){i, i + 1};
-        if (!subject_measure(allocator->subject, &spec, &footprint, err)) return false;
-
-        size_t weights = footprint.used[REGION_WEIGHTS];
-        allocator->sizes[i] = (LayerSize){sub_sat(weights, footprint.idle_bytes),
-                                          add_sat(weights, footprint.used[REGION_KV_CACHE])};
-    }
-    return true;
-}
-
 bool allocator_open(Allocator *allocator, const Subject *subject, const StageSpec *whole,
                     size_t extra_bytes, Error *err) {
-    uint32_t layer_count = allocator->search.layer_count;
-    CHECK(layer_count == subject->shape.layer_count);
-
-    allocator->subject = subject;
-    allocator->whole = *whole;
-    allocator->whole.layers = (LayerRange){0, layer_count};
-    allocator->whole.device = NULL;
-    allocator->whole.omits_front = true;
-    allocator->extra_bytes = extra_bytes;
-
-    if (!size_layers(allocator, err)) return false;
-
-    /* Every way of weighing is used now, as its first use allocates. */
-    static const Lender kinds[] = {{.kind = DEVICE_CPU}, {.kind = DEVICE_GPU}};
-    for (size_t i = 0; i < COUNT(kinds); i++) {
-        measure(allocator, &kinds[i], allocator->whole.layers);
-        measure(allocator, &kinds[i], (LayerRange){0, 1});
-    }
-    return true;
+    return gauge_open(&allocator->gauge, subject, whole, extra_bytes, err);
 }
 
 void allocator_close(Allocator *allocator) {
-    weighings_free(&allocator->weighings);
+    gauge_close(&allocator->gauge);
 }
 
 static bool is_held(const Lender *lender, uint32_t layer) {
     return lender->held.first <= layer && layer < lender->held.end;
-}
-
-/* A longer range can take less than a shorter one, which passes its rows on. So the ranges that
- * matter most are asked about by name. */
-static void allow_if_fits(Allocator *allocator, const Lender *lender, LayerRange layers,
-                          uint16_t *earliest) {
-    if (layers.first >= layers.end || layers.end > allocator->search.layer_count ||
-        !can_hold(allocator, lender, layers))
-        return;
-
-    for (uint32_t end = layers.first + 1; end <= layers.end; end++)
-        earliest[end] = (uint16_t)min_u32(earliest[end], layers.first);
-}
-
-/* False if it can hold no layer at all. */
-static bool find_reach(Allocator *allocator, const Lender *lender, uint16_t *earliest) {
-    uint32_t layer_count = allocator->search.layer_count;
-    uint32_t first = earliest[0] = 0;
-
-    for (uint32_t end = 1; end <= layer_count; end++) {
-        while (first < end && !can_hold(allocator, lender, (LayerRange){first, end})) first++;
-        earliest[end] = (uint16_t)first;
-    }
-
-    allow_if_fits(allocator, lender, allocator->whole.layers, earliest);
-    allow_if_fits(allocator, lender, lender->held, earliest);
-
-    for (uint32_t end = 1; end <= layer_count; end++)
-        if (earliest[end] < end) return true;
-    return false;
 }
 
 /* fmin and fmax drop a NaN. */
@@ -139,7 +46,7 @@ static void add_lender(Allocator *allocator, const Lender *lenders, uint32_t ind
     const Lender *lender = &lenders[index];
     ChainSearch *search = &allocator->search;
     Candidate *candidate = &search->candidates[search->candidate_count];
-    if (!find_reach(allocator, lender, candidate->earliest)) return;
+    if (!gauge_reach(&allocator->gauge, lender, candidate->earliest)) return;
 
     search->candidate_count++;
     candidate->lender = index;
@@ -150,7 +57,7 @@ static void add_lender(Allocator *allocator, const Lender *lenders, uint32_t ind
 
     for (uint32_t i = 0; i < search->layer_count; i++) {
         sum.penalty += !is_held(lender, i);
-        sum.seconds += (double)allocator->sizes[i].read_bytes / speed;
+        sum.seconds += (double)allocator->gauge.sizes[i].read_bytes / speed;
         candidate->sums[i + 1] = sum;
     }
 }
@@ -165,7 +72,7 @@ static void add_missing(Allocator *allocator) {
     memset(candidate->earliest, 0, (search->layer_count + 1) * sizeof *candidate->earliest);
 
     for (uint32_t i = 0; i < search->layer_count; i++) {
-        size_t kib = min_size(allocator->sizes[i].held_bytes / KIB + 1, LAYER_KIB_MAX);
+        size_t kib = min_size(allocator->gauge.sizes[i].held_bytes / KIB + 1, LAYER_KIB_MAX);
         sum.penalty += (int64_t)kib * MISSING_KIB_PENALTY;
         candidate->sums[i + 1] = sum;
     }
@@ -209,13 +116,12 @@ static void order_by_holdings(const ChainSearch *search, const Lender *lenders, 
     }
 }
 
-/* The search takes any part of a range that fits to fit too. This finds where one does not, and
- * rules it out. */
+/* Measures each range of the chain, and rules out the first that does not fit after all. */
 static bool confirm(Allocator *allocator, const Lender *lenders, const Chain *chain) {
     for (const Link *link = chain->links; link < chain->links + chain->link_count; link++) {
         const Candidate *candidate = &allocator->search.candidates[chain->order[link->place]];
         if (candidate->lender == MISSING ||
-            can_hold(allocator, &lenders[candidate->lender], link->layers))
+            gauge_fits(&allocator->gauge, &lenders[candidate->lender], link->layers))
             continue;
 
         candidate->earliest[link->layers.end] = (uint16_t)(link->layers.first + 1);
@@ -234,11 +140,13 @@ static void allot(Allocator *allocator, const Lender *lenders, const Chain *chai
         uint32_t index = allocator->search.candidates[chain->order[link->place]].lender;
 
         if (index == MISSING) {
-            Lender cpu = {.kind = DEVICE_CPU, .thread_count = allocator->whole.thread_count};
-            allocation->missing_bytes = demand_of(allocator, &cpu, link->layers).device.total;
+            Lender cpu = {.kind = DEVICE_CPU, .thread_count = allocator->gauge.whole.thread_count};
+            allocation->missing_bytes =
+                gauge_demand(&allocator->gauge, &cpu, link->layers).device.total;
         } else {
-            allocation->stages[allocation->stage_count++] = (Allotment){
-                index, link->layers, demand_of(allocator, &lenders[index], link->layers)};
+            allocation->stages[allocation->stage_count++] =
+                (Allotment){index, link->layers,
+                            gauge_demand(&allocator->gauge, &lenders[index], link->layers)};
         }
     }
 }

@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 
-/* Of a candidate and a layer. A few tens of milliseconds. */
-#define SEARCH_STEPS 3000000
+/* Of a candidate and a layer. About ten milliseconds. */
+#define SEARCH_STEPS 2000000
 
 #define TRIALS_PER_PAIR 32
 #define CHANGES_MAX 3
