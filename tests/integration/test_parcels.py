@@ -8,9 +8,9 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import tiny_catalog
-import tiny_experts
 import tiny_models
 from gguf import GGMLQuantizationType as Type
 from gguf_writing import BLOCK_TYPES, convert, encode_all, write
@@ -20,6 +20,7 @@ ALL = (0, 1000)
 MIDDLE = (1, 2)
 UP = "model.layers.1.mlp.up_proj.weight"
 LLAMA = tiny_models.CONFIGS["llama"]
+SMALLEST = tiny_models.llama(hidden_size=8, intermediate_size=8, num_attention_heads=2)
 
 # Its feed-forward is read in several pieces, each of which takes several replies.
 LONG = tiny_models.llama(hidden_size=512, intermediate_size=2600, head_dim=8, num_hidden_layers=2)
@@ -116,13 +117,13 @@ def test_only_its_own_tensors_are_sent_and_only_once(worker, long):
 
 
 def test_a_list_of_tensors_that_takes_several_replies(worker, tmp_path):
-    sizes = {"hidden_size": 8, "moe_intermediate_size": 8, "num_attention_heads": 2}
-    many = {"num_experts": 512, "num_hidden_layers": 9, "decoder_sparse_step": 1}
-    config = tiny_experts.CONFIGS["qwen3-moe"] | sizes | many | {"mlp_only_layers": []}
-    model = tiny_experts.plain_writer(config)(tmp_path, False)
+    config = SMALLEST | {"num_hidden_layers": 1000, "attention_bias": True, "mlp_bias": True}
+    shapes = tiny_models.tensor_shapes(config)
+    weights = {name: np.full(shapes[name], i, np.float32) for i, name in enumerate(shapes)}
+    model = tiny_models.write_model(tmp_path, config, weights)
 
     assert worker.load(model, ALL, model)["received"] > 1 << 20
-    assert worker.load(model, MIDDLE, model)["received"] < 1 << 18
+    assert worker.load(model, MIDDLE, model)["received"] < 1 << 12
 
 
 def test_damaged_pieces_are_sent_again(worker, tiny, tmp_path):
@@ -230,8 +231,7 @@ def test_an_edit_on_the_head_outdates_the_cache(worker, long, tmp_path):
 
 
 def test_a_cache_of_version_1_opens(worker, tmp_path):
-    config = tiny_models.llama(hidden_size=8, intermediate_size=8, num_attention_heads=2)
-    model = tiny_models.write_model(tmp_path / "model", config)
+    model = tiny_models.write_model(tmp_path / "model", SMALLEST)
     os.utime(model / "model.safetensors", (1e9, 1e9))
     shutil.copytree(ROOT / "tests" / "data" / "parcels", worker.cache)
 

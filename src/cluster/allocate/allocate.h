@@ -15,8 +15,8 @@ typedef struct Allotment {
 } Allotment;
 
 typedef struct Allocation {
-    /* 0 when the model fits. Else one more machine with this much free makes it fit, computing on
-     * its CPU with the threads of `whole`, and the stages cover only the other layers. */
+    /* 0 when the model fits. Else the stages leave out a range of layers, which takes this much of
+     * one more machine that computes on its CPU with the threads of `whole`. */
     size_t missing_bytes;
 
     Allotment stages[LENDERS_MAX]; /* In the order of their layers. Other lenders stand by. */
