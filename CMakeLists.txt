@@ -43,7 +43,7 @@ endforeach()
 # Each folder of src/ is a library that links only the layers below it.
 function(snug_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$|/backend/ggml/")
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$|/backend/ggml/|/ranks/mpi/")
   add_library(snug_${name} STATIC ${sources})
   target_include_directories(snug_${name} PUBLIC src)
   target_link_libraries(snug_${name} PUBLIC ${ARGN})
@@ -88,6 +88,7 @@ add_executable(snug src/cli/main.c)
 target_link_libraries(snug PRIVATE snug_cli)
 
 include(cmake/gpu.cmake)
+include(cmake/mpi.cmake)
 
 include(cmake/package.cmake)
 

@@ -14,6 +14,7 @@
 #define CLEAR_LINE "\r\033[K"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool is_quiet;
 static bool bar_is_drawn;
 static bool bar_is_running;
 static double bar_updated_at;
@@ -34,7 +35,13 @@ static void write_line(const char *level, const char *format, va_list arguments)
     pthread_mutex_unlock(&lock);
 }
 
+void log_set_quiet(bool quiet) {
+    is_quiet = quiet;
+}
+
 void log_info(const char *format, ...) {
+    if (is_quiet) return;
+
     va_list arguments;
     va_start(arguments, format);
     write_line("", format, arguments);
@@ -66,6 +73,8 @@ static void draw_bar(const char *label, double share, const char *amounts) {
 
 void log_progress(void *context, const char *label, uint64_t done, uint64_t total) {
     (void)context;
+    if (is_quiet) return;
+
     bool on_terminal = isatty(STDERR_FILENO);
     bool finished = done >= total;
     double now = os_seconds();

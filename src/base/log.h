@@ -10,6 +10,9 @@ void log_info(const char *format, ...) PRINTF_LIKE(1);
 void log_warning(const char *format, ...) PRINTF_LIKE(1);
 void log_error(const char *format, ...) PRINTF_LIKE(1);
 
+/* Leaves only warnings and errors, where another process says the rest. */
+void log_set_quiet(bool quiet);
+
 /* How long work reports its bytes. `report` may be NULL. */
 typedef struct Progress {
     void (*report)(void *context, const char *label, uint64_t done, uint64_t total);

@@ -23,6 +23,9 @@ static void describe_part(const Plan *plan, const Demand *demand, Part part, Buf
                       size_text(DRIVER_BYTES).text);
     else
         buffer_add_string(out, "  code, stacks, connections and page tables");
+
+    if (plan->devices[0].device.host_name)
+        buffer_format(out, ", and %s for each rank's MPI", size_text(MPI_BYTES).text);
 }
 
 static void print_parts(const Terminal *terminal, const Plan *plan, const Demand *demand) {
@@ -81,6 +84,13 @@ static void print_layers(FILE *out, const Plan *plan, const PlannedDevice *on) {
     }
 }
 
+static void print_rank(const Terminal *terminal, const Device *device) {
+    char note[128];
+    snprintf(note, sizeof note, "  rank %u on %s, %u thread%s", device->process, device->host_name,
+             device->thread_count, device->thread_count == 1 ? "" : "s");
+    paint(terminal, FAINT, note);
+}
+
 static void print_row(const Terminal *terminal, const Plan *plan, const PlannedDevice *on) {
     const Device *device = &on->device;
     SizeText total = size_text(on->demand.total);
@@ -97,6 +107,7 @@ static void print_row(const Terminal *terminal, const Plan *plan, const PlannedD
     fprintf(out, " %10s  %10s", total.text, size_text(device->limit_bytes).text);
     print_layers(out, plan, on);
 
+    if (device->host_name) print_rank(terminal, device);
     if (on->demand.total == 0) paint(terminal, FAINT, "  unused");
     if (on->demand.total > device->limit_bytes) paint(terminal, BOLD_RED, "  over");
     fputc('\n', out);

@@ -11,9 +11,8 @@
 #define OWN_KERNELS "snug chooses its own kernels"
 #define FROM_TEMPLATE "tool calls and reasoning are parsed as the model's template shows"
 #define OWN_LOG "snug has one kind of log, without the requests' content"
-#define ONE_MACHINE                                                                                \
-    "snug serves from one machine; to see what several would hold, use snug plan --on, as in "     \
-    "--on 4x4xA40"
+#define LAUNCHED                                                                                   \
+    "mpirun or srun starts snug on each machine, as in mpirun -n 8 snug serve MODEL --tp 4 --pp 2"
 
 // clang-format off
 static const ForeignFlag foreign_flags[] = {
@@ -54,19 +53,19 @@ static const ForeignFlag foreign_flags[] = {
     {"disable-log-requests enable-log-requests log-requests disable-log-stats "
      "disable-uvicorn-access-log", TAKES_NOTHING, OWN_LOG, NOTED},
     {"log-level uvicorn-log-level max-log-len", TAKES_ONE, OWN_LOG, NOTED},
-    {"watchdog-timeout api-server-count", TAKES_ONE, "snug is one process", NOTED},
+    {"watchdog-timeout api-server-count", TAKES_ONE, "one process takes all requests", NOTED},
     {"skip-server-warmup", TAKES_NOTHING,
      "a CPU needs no warming up, and a GPU is always rehearsed to check the plan", NOTED},
 
-    {"nnodes", TAKES_ONE, ONE_MACHINE, "1"},
-    {"node-rank", TAKES_ONE, ONE_MACHINE, "0"},
+    {"nnodes", TAKES_ONE, LAUNCHED, "1"},
+    {"node-rank", TAKES_ONE, LAUNCHED, "0"},
     {"dist-init-addr nccl-init-addr master-addr master-port cluster cluster-key", TAKES_ONE,
-     ONE_MACHINE, REFUSED},
-    {"headless", TAKES_NOTHING, ONE_MACHINE, REFUSED},
+     LAUNCHED, REFUSED},
+    {"headless", TAKES_NOTHING, LAUNCHED, REFUSED},
     {"data-parallel-size dp dp-size", TAKES_ONE,
      "a process holds one copy of a model; start one for each copy", "1"},
     {"expert-parallel-size ep ep-size", TAKES_ONE,
-     "experts are split only with their layers; see --pipeline-parallel-size", "1"},
+     "--tensor-parallel-size spreads the experts too", "1"},
     {"cpu-offload-gb", TAKES_ONE,
      "leave it out, and the CPU runs the layers that the GPUs cannot hold", "0"},
     {"kv-cache-memory-bytes num-gpu-blocks-override", TAKES_ONE,

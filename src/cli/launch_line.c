@@ -35,11 +35,5 @@ static bool fraction_to_size(PlanFlags *flags, const Supply *supply, Error *err)
 }
 
 bool launch_line_adapt(PlanFlags *flags, const Supply *supply, Error *err) {
-    if (flags->tensor_parallel > 1 && flags->on.spec_count == 0) {
-        log_info(
-            "--tensor-parallel-size is not used: snug runs each layer on one device, and plans "
-            "the split only with --on");
-        flags->tensor_parallel = 0;
-    }
     return flags->memory_fraction == 0 || fraction_to_size(flags, supply, err);
 }

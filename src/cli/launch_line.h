@@ -6,8 +6,7 @@
 #include "plan/flags.h"
 #include "plan/supply.h"
 
-/* Turns a fraction of memory into a size, and drops a split that this machine has no use for.
- * Logs a line for each. */
+/* Turns a fraction of memory into a size, and logs a line about it. */
 bool launch_line_adapt(PlanFlags *flags, const Supply *supply, Error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/options.h"
+#include "cli/ranked.h"
 
 static int exit_status(ErrorKind kind) {
     switch (kind) {
@@ -37,7 +38,11 @@ int main(int argc, char **argv) {
 
     Error err = {0};
     Options options;
-    bool done = options_parse(argc, argv, &options, &err) && run(&options, &err);
+    log_set_quiet(ranked_echoes_another());
+    bool done = options_parse(argc, argv, &options, &err);
+    log_set_quiet(false);
+
+    done = done && run(&options, &err);
     options_close(&options);
     if (done) return 0;
 

@@ -146,6 +146,7 @@ static bool read_command(Words words, Options *options, Error *err) {
 
 bool options_parse(int argc, char **argv, Options *options, Error *err) {
     *options = default_options;
+    options->words = argv + 1;
     if (argc < 2) return usage_error(err, "name a command; see snug --help");
 
     const char *key = getenv("SNUG_API_KEY");

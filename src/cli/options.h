@@ -81,6 +81,7 @@ struct Options {
     const char *explained_model;
     const char *engine_version;
 
+    char *const *words;           /* As given, after the program's name. They end with NULL. */
     const char *typed[FLAGS_MAX]; /* The value of each of `flags` that the command line gave. */
     Config *config;
 };

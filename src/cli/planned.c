@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/launch_line.h"
+#include "cli/own_ranks.h"
 #include "cli/settings.h"
 #include "server/catalog.h"
 
@@ -50,10 +51,11 @@ static bool open_subjects(Planned *planned, const Options *options, bool will_ru
     return true;
 }
 
-static Supply query_supply(Planned *planned) {
+Supply planned_supply(Planned *planned) {
     Supply supply = supply_query("");
     local_gpus_query(&planned->gpus);
     supply.local = &planned->gpus;
+    supply.roster = planned->roster;
     return supply;
 }
 
@@ -61,10 +63,10 @@ static Supply query_supply(Planned *planned) {
 static bool plan_on_able_devices(Planned *planned, const Options *options, PlanFlags given,
                                  Error *err) {
     Plan *plan = &planned->plan;
-    Supply supply = query_supply(planned);
+    Supply supply = planned_supply(planned);
     bool is_sound = plan_make(plan, planned->subjects, planned->subject_count, &given, supply, err);
 
-    if (!is_sound || planned->gpus.count == 0) return is_sound;
+    if (!is_sound || planned->gpus.count == 0 || planned->roster) return is_sound;
     if (!plan->fits || placed_dry_run(plan, err)) return true;
     if (strcmp(options->device, "auto") != 0)
         return fail(err, "%s; pass --device cpu", err->message);
@@ -74,7 +76,7 @@ static bool plan_on_able_devices(Planned *planned, const Options *options, PlanF
     return plan_make(plan, planned->subjects, planned->subject_count, &given, supply, err);
 }
 
-static bool make_plan(Planned *planned, const Options *options, PlanFlags given, Error *err) {
+bool planned_make(Planned *planned, const Options *options, PlanFlags given, Error *err) {
     if (!plan_on_able_devices(planned, options, given, err)) return false;
 
     char *storage = planned->json.data ? planned->json.data : malloc(PLAN_JSON_BYTES);
@@ -86,19 +88,83 @@ static bool make_plan(Planned *planned, const Options *options, PlanFlags given,
            usage_error(err, "a model's name is too long; shorten it, or --served-model-name");
 }
 
-bool planned_open(Planned *planned, const Options *options, Error *err) {
-    bool will_run = options->command->id != COMMAND_PLAN;
-    PlanFlags given = options->plan;
+bool planned_begin(Planned *planned, const Options *options, Error *err) {
+    *planned = (Planned){0};
+    return check_flags_agree(options, err) && name_models(planned, options, err) &&
+           open_subjects(planned, options, options->command->id != COMMAND_PLAN, err);
+}
+
+static bool begin_here(Planned *planned, const Options *options, PlanFlags *given, Error *err) {
+    *given = options->plan;
     *planned = (Planned){0};
 
     if (!check_flags_agree(options, err) || !name_models(planned, options, err) ||
-        !local_gpus_open(&planned->gpus, given.on.spec_count > 0 ? "cpu" : options->device, err))
+        !local_gpus_open(&planned->gpus, given->on.spec_count > 0 ? "cpu" : options->device, err))
         return false;
 
-    Supply supply = query_supply(planned);
-    return launch_line_adapt(&given, &supply, err) &&
-           open_subjects(planned, options, will_run, err) &&
-           make_plan(planned, options, given, err);
+    Supply supply = planned_supply(planned);
+    return launch_line_adapt(given, &supply, err) &&
+           open_subjects(planned, options, options->command->id != COMMAND_PLAN, err);
+}
+
+/* One process drops --tp, and runs the stages of --pp in turn if it has a device for each. */
+static bool plan_alone(Planned *planned, const Options *options, PlanFlags given, Error *err) {
+    given.tensor_parallel = 0;
+    return planned_make(planned, options, given, err);
+}
+
+static bool fall_back(Planned *planned, const Options *options, PlanFlags given,
+                      const Error *no_ranks, Error *err) {
+    if (given.pipeline_parallel > planned->gpus.count + planned->gpus.uses_cpu)
+        return usage_error(err, "--pipeline-parallel-size needs %u devices or ranks: %s",
+                           given.pipeline_parallel, no_ranks->message);
+
+    if (given.tensor_parallel > 1)
+        log_info("--tensor-parallel-size is not used: %s", no_ranks->message);
+    return plan_alone(planned, options, given, err);
+}
+
+/* Ranks that do not fit are refused, unless one process does. */
+static bool only_one_process_fits(Planned *planned, const Options *options, PlanFlags given) {
+    Roster *roster = planned->roster;
+    Error ignored;
+
+    planned->roster = NULL;
+    bool fits = plan_alone(planned, options, given, &ignored) && planned->plan.fits;
+    planned->roster = roster;
+    return fits;
+}
+
+static bool plan_own_ranks(Planned *planned, const Options *options, PlanFlags given, Error *err) {
+    Supply supply = planned_supply(planned);
+    planned->roster = own_ranks_roster(options, &supply, err);
+    if (!planned->roster || !planned_make(planned, options, given, err)) return false;
+
+    if (planned->plan.fits) return planned->gpus.count == 0 || placed_dry_run(&planned->plan, err);
+    if (only_one_process_fits(planned, options, given))
+        return fail(err, "%u ranks do not fit here, and one process does", planned->roster->count);
+    return planned_make(planned, options, given, err);
+}
+
+bool planned_open(Planned *planned, const Options *options, Error *err) {
+    PlanFlags given;
+    if (!begin_here(planned, options, &given, err)) return false;
+    if (flags_rank_count(&given) == 1 || given.on.spec_count > 0)
+        return planned_make(planned, options, given, err);
+
+    Error no_ranks;
+    if (plan_own_ranks(planned, options, given, &no_ranks)) return true;
+
+    free(planned->roster);
+    planned->roster = NULL;
+    return fall_back(planned, options, given, &no_ranks, err);
+}
+
+bool planned_open_alone(Planned *planned, const Options *options, const Error *no_ranks,
+                        Error *err) {
+    PlanFlags given;
+    return begin_here(planned, options, &given, err) &&
+           fall_back(planned, options, given, no_ranks, err);
 }
 
 bool planned_show(const Planned *planned, const Options *options, FILE *table, Error *err) {
@@ -123,7 +189,7 @@ bool planned_load(Planned *planned, const Options *options, Progress progress, I
         if (err->kind != ERROR_DOES_NOT_FIT || attempt == LOAD_ATTEMPTS_MAX) return false;
 
         log_warning("%s; planning again", err->message);
-        if (!make_plan(planned, options, planned->plan.flags, err) ||
+        if (!planned_make(planned, options, planned->plan.flags, err) ||
             !planned_show(planned, options, stderr, err))
             return false;
     }
@@ -133,6 +199,7 @@ bool planned_load(Planned *planned, const Options *options, Progress progress, I
 void planned_close(Planned *planned) {
     for (uint32_t i = 0; i < planned->subject_count; i++) subject_close(&planned->subjects[i]);
     free(planned->subjects);
+    free(planned->roster);
     free(planned->json.data);
     local_gpus_close(&planned->gpus);
 }

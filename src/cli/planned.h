@@ -10,14 +10,25 @@ typedef struct Planned {
     Subject *subjects;
     uint32_t subject_count;
     LocalGpus gpus;
+    Roster *roster; /* On the heap, where the plan is for ranks; else NULL. */
     Plan plan;
     const char *names[MODELS_MAX]; /* For clients. */
     Buffer json;
 } Planned;
 
 /* Succeeds whether or not the models fit. For any command but `plan`, first refuses what can only
- * be planned. Close it either way. */
+ * be planned. With --tp or --pp it is for ranks on this machine, unless only one process would do.
+ * Close it either way. */
 bool planned_open(Planned *planned, const Options *options, Error *err);
+
+/* Likewise, once the ranks have failed to start for the reason given. */
+bool planned_open_alone(Planned *planned, const Options *options, const Error *no_ranks,
+                        Error *err);
+
+/* The steps of opening, for a rank that fills in `gpus` and `roster` between them. */
+bool planned_begin(Planned *planned, const Options *options, Error *err);
+Supply planned_supply(Planned *planned);
+bool planned_make(Planned *planned, const Options *options, PlanFlags given, Error *err);
 
 /* Prints the plan: with --json to standard output, and otherwise to `table`. Then refuses, with no
  * further message, one that does not fit. */

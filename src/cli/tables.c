@@ -83,7 +83,7 @@ const Flag flags[] = {
      COMMAND_PLAN, STORES(FLAG_MACHINES, plan.on)},
     {{"quantization"}, "int8|int4", "quantize plain weights while loading",
      PLANNING, STORES(FLAG_CHOICE, plan.each.quantization)},
-    {{"tensor-parallel-size", "tp", "tp-size"}, "N", "with --on, devices that share each layer",
+    {{"tensor-parallel-size", "tp", "tp-size"}, "N", "ranks that share each layer, a device each",
      PLANNING, COUNTS(plan.tensor_parallel, 1, DEVICES_MAX)},
     {{"pipeline-parallel-size", "pp", "pp-size"}, "N", "the ranges of layers, a device each",
      PLANNING, COUNTS(plan.pipeline_parallel, 1, DEVICES_MAX)},

@@ -1,6 +1,7 @@
 #include "plan/cgroup.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "plan/procfs.h"
 
@@ -140,18 +141,33 @@ static size_t group_room(const char *folder, const MemoryFiles *files, size_t ow
     return sub_sat(limit, sub_sat(used, own_bytes));
 }
 
-size_t cgroup_memory_room(const char *root, size_t own_bytes) {
-    size_t room = SIZE_MAX;
+static size_t tightest_room(const char *root, size_t own_bytes, Path *folder) {
+    size_t least = SIZE_MAX;
 
     for (size_t i = 0; i < COUNT(memory_versions); i++) {
         const MemoryFiles *files = &memory_versions[i];
         Group group;
 
         for (bool more = find_group(root, files->controller, &group); more;
-             more = go_to_parent(&group))
-            room = min_size(room, group_room(group.folder.text, files, own_bytes));
+             more = go_to_parent(&group)) {
+            size_t room = group_room(group.folder.text, files, own_bytes);
+            if (room < least) *folder = group.folder;
+            least = min_size(least, room);
+        }
     }
-    return room;
+    return least;
+}
+
+size_t cgroup_memory_room(const char *root, size_t own_bytes) {
+    Path folder;
+    return tightest_room(root, own_bytes, &folder);
+}
+
+uint64_t cgroup_memory_id(const char *root) {
+    Path folder = {""};
+    struct stat status;
+    tightest_room(root, 0, &folder);
+    return stat(folder.text, &status) == 0 ? status.st_ino : 0;
 }
 
 static size_t group_cpus(const char *folder) {

@@ -9,6 +9,9 @@
  * File cache counts as free, as the kernel drops it on demand, and so do `own_bytes`. */
 size_t cgroup_memory_room(const char *root, size_t own_bytes);
 
+/* The same for all processes whose tightest group is the same, or 0 without a limit. */
+uint64_t cgroup_memory_id(const char *root);
+
 /* Whole CPUs in the tightest quota and at least 1, or UINT32_MAX without a quota. */
 uint32_t cgroup_cpu_quota(const char *root);
 

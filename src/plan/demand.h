@@ -10,6 +10,10 @@
  * An allowance from public logs, and no measurement of ours. */
 #define DRIVER_BYTES (512 * MIB)
 
+/* For each rank: MPI's libraries and buffers, and a part of the processes that launch it.
+ * docs/ranks.md has the measurements. */
+#define MPI_BYTES (32 * MIB)
+
 typedef enum Part {
     PART_WEIGHTS,
     PART_KV_CACHE,

@@ -42,6 +42,10 @@ struct ConfigFile {
 
 ModelFlags flags_of_model(const PlanFlags *flags, uint32_t model);
 
+static inline uint32_t flags_rank_count(const PlanFlags *flags) {
+    return max_u32(flags->tensor_parallel, 1) * max_u32(flags->pipeline_parallel, 1);
+}
+
 typedef enum ModelSize {
     SIZE_CONTEXT,
     SIZE_POOL,

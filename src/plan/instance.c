@@ -14,7 +14,7 @@ static bool check_template(const LoadOptions *options, Error *err) {
     return true;
 }
 
-static bool check_loadable(const PlannedModel *model, const LoadOptions *options, Error *err) {
+bool instance_check_loadable(const PlannedModel *model, const LoadOptions *options, Error *err) {
     if (!subject_has_headers(model->subject))
         return fail(err,
                     "%s has a config.json and no weights, so it can only be planned; add its "
@@ -59,8 +59,7 @@ static bool carve(Instance *instance, uint32_t front_count, Error *err) {
     return true;
 }
 
-static bool load_stages(Instance *instance, Progress progress, Error *err) {
-    if (!placed_reserve(&instance->stages, err)) return false;
+bool instance_load(Instance *instance, Progress progress, Error *err) {
     if (instance->model_count > 0)
         return placed_load(&instance->stages, instance->request_memory.workspace, progress, err);
 
@@ -88,7 +87,8 @@ static bool fill(Instance *instance, const Plan *plan, const InstanceOptions *op
         if (!load_small_files(&instance->layouts[i], &instance->models[i], &plan->models[i].whole,
                               &options->models[i], err))
             return false;
-    return load_stages(instance, options->progress, err);
+    return placed_reserve(&instance->stages, err) &&
+           instance_load(instance, options->progress, err);
 }
 
 bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *options,
@@ -97,7 +97,7 @@ bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *
     *instance = (Instance){0};
 
     for (uint32_t i = 0; i < plan->model_count; i++)
-        if (!check_loadable(&plan->models[i], &options->models[i], err)) return false;
+        if (!instance_check_loadable(&plan->models[i], &options->models[i], err)) return false;
 
     for (uint32_t i = 0; i < plan->model_count; i++)
         if (!checkpoint_fetch(plan->models[i].whole.checkpoint, options->progress, err))
@@ -111,27 +111,27 @@ bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *
     return false;
 }
 
-static bool fill_part(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
-                      Error *err) {
+bool instance_reserve_part(Instance *instance, const StageSpec *spec,
+                           const InstanceOptions *options, Error *err) {
     bool has_front = layout_has_front(spec);
-    if (has_front && !check_template(&options->models[0], err)) return false;
+    *instance = (Instance){0};
 
-    if (!reserve_host(instance, placed_host_bytes(&instance->stages), err) ||
+    if ((has_front && !check_template(&options->models[0], err)) ||
+        !placed_measure_part(&instance->stages, spec, instance->layouts, err) ||
+        !reserve_host(instance, placed_host_bytes(&instance->stages), err) ||
         !carve(instance, has_front, err))
         return false;
 
     if (has_front && !load_small_files(&instance->layouts[0], &instance->models[0], spec,
                                        &options->models[0], err))
         return false;
-    return load_stages(instance, options->progress, err);
+    return placed_reserve(&instance->stages, err);
 }
 
 bool instance_open_part(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
                         Error *err) {
-    *instance = (Instance){0};
-
-    if (placed_measure_part(&instance->stages, spec, instance->layouts, err) &&
-        fill_part(instance, spec, options, err))
+    if (instance_reserve_part(instance, spec, options, err) &&
+        instance_load(instance, options->progress, err))
         return true;
 
     instance_close(instance);

@@ -31,6 +31,15 @@ bool instance_open(Instance *instance, const Plan *plan, const InstanceOptions *
 bool instance_open_part(Instance *instance, const StageSpec *spec, const InstanceOptions *options,
                         Error *err);
 
+/* Its two halves, before and from the first weight. Close the instance whether or not they succeed.
+ */
+bool instance_reserve_part(Instance *instance, const StageSpec *spec,
+                           const InstanceOptions *options, Error *err);
+bool instance_load(Instance *instance, Progress progress, Error *err);
+
+/* Whether the model has weights, and the files that the options name exist. */
+bool instance_check_loadable(const PlannedModel *model, const LoadOptions *options, Error *err);
+
 /* Stops the engines too. */
 void instance_close(Instance *instance);
 

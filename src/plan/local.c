@@ -74,17 +74,22 @@ bool local_gpus_choose(LocalGpus *local, const GpuList *list, const char *choice
                                              : choose_named(local, list, choice, err);
 }
 
-bool local_gpus_open(LocalGpus *local, const char *choice, Error *err) {
+bool local_gpus_list(LocalGpus *local, const char *choice, Error *err) {
     *local = (LocalGpus){.uses_cpu = true};
     if (is_named(text_of(choice), "cpu")) return true;
 
     GpuList list;
     if (!gpu_list(&list, err) || !local_gpus_choose(local, &list, choice, err)) return false;
 
+    if (list.ggml_version && local->count == 0) local->idle_driver_bytes = DRIVER_BYTES;
+    return true;
+}
+
+bool local_gpus_open(LocalGpus *local, const char *choice, Error *err) {
+    if (!local_gpus_list(local, choice, err)) return false;
+
     for (const LocalGpu *chosen = local->gpus; chosen < local->gpus + local->count; chosen++)
         if (!chosen->gpu->ops->open(chosen->gpu, err)) return false;
-
-    if (list.ggml_version && local->count == 0) local->idle_driver_bytes = DRIVER_BYTES;
     return true;
 }
 

@@ -23,6 +23,9 @@ typedef struct LocalGpus {
 /* `choice` is "auto", or names and commas. Close it whether or not this succeeds. */
 bool local_gpus_open(LocalGpus *local, const char *choice, Error *err);
 
+/* The same devices, left unopened. */
+bool local_gpus_list(LocalGpus *local, const char *choice, Error *err);
+
 /* Reads their free memory. */
 void local_gpus_query(LocalGpus *local);
 

@@ -76,6 +76,16 @@ static void write_stages(PlanJson *out, const PlannedDevice *on) {
     json_end_array(json);
 }
 
+static void write_rank(JsonWriter *json, const Plan *plan, const PlannedDevice *on) {
+    const Device *device = &on->device;
+    bool is_host = on == &plan->devices[device->host];
+
+    json_put_string(json, "hostname", device->host_name);
+    json_put_size(json, "rank", device->process);
+    json_put_size(json, "threads", device->thread_count);
+    json_put_size(json, "mpi_allowance_bytes", is_host ? MPI_BYTES : 0);
+}
+
 static void write_device(PlanJson *out, const PlannedDevice *on) {
     JsonWriter *json = &out->json;
 
@@ -94,6 +104,7 @@ static void write_device(PlanJson *out, const PlannedDevice *on) {
     json_end_object(json);
 
     json_put_size(json, "driver_allowance_bytes", on->demand.driver_bytes);
+    if (on->device.host_name) write_rank(json, out->plan, on);
     write_stages(out, on);
     json_end_object(json);
 }

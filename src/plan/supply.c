@@ -24,6 +24,11 @@ const char *limit_phrase(Limit limit) {
     return limit_names[limit].phrase;
 }
 
+const char *limit_share_phrase(Limit limit) {
+    return limit == LIMIT_CGROUP ? "its share of the cgroup limit"
+                                 : "its share of available memory";
+}
+
 static size_t own_bytes(const char *root, const char *key) {
     size_t bytes = 0;
     procfs_field(root, "proc/self/status", key, &bytes);

@@ -13,6 +13,8 @@ typedef enum Limit {
     LIMIT_COUNT,
 } Limit;
 
+typedef struct Roster Roster;
+
 typedef struct Supply {
     size_t bytes[LIMIT_COUNT]; /* With snug's own use added back. SIZE_MAX where none is set. */
     Limit tightest;
@@ -21,6 +23,7 @@ typedef struct Supply {
     uint32_t cpu_quota; /* UINT32_MAX where none is set. */
 
     const LocalGpus *local; /* Those that --device chose; NULL for the CPU alone. */
+    const Roster *roster;   /* For a job of ranks, in place of all the above; else NULL. */
 } Supply;
 
 Supply supply_query(const char *root);
@@ -37,5 +40,8 @@ static inline uint32_t supply_threads(const Supply *supply) {
 /* "the cgroup limit", for sentences, and "cgroup", for JSON. */
 const char *limit_phrase(Limit limit);
 const char *limit_key(Limit limit);
+
+/* "its share of the cgroup limit", for a limit that ranks can share. */
+const char *limit_share_phrase(Limit limit);
 
 #endif

@@ -89,9 +89,9 @@ def test_other_spellings_change_nothing(tiny):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--tp 16 --nnodes 4 --node-rank 3", "--nnodes is not supported: snug serves from one"),
-        ("--node-rank 3", "snug plan --on"),
-        ("--dist-init-addr head:5000", "snug plan --on"),
+        ("--tp 16 --nnodes 4 --node-rank 3", "--nnodes is not supported: mpirun or srun"),
+        ("--node-rank 3", "mpirun -n 8 snug serve"),
+        ("--dist-init-addr head:5000", "mpirun -n 8 snug serve"),
         ("--dp 2", "start one for each copy"),
         ("--revision v2", "org/name@revision"),
         ("--hf-token hf_secret", "set HF_TOKEN"),

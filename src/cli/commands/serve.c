@@ -2,7 +2,9 @@
 
 #include "base/os.h"
 #include "cli/commands.h"
+#include "cli/ranked.h"
 #include "cli/serving.h"
+#include "cluster/ranks/supervisor.h"
 
 static bool load_and_serve(Planned *planned, const Options *options, double started, Error *err) {
     Server *server = serving_listen(options, err);
@@ -19,14 +21,37 @@ static bool load_and_serve(Planned *planned, const Options *options, double star
     return served;
 }
 
+static bool show_and_serve(Planned *planned, const Options *options, double started, Error *err) {
+    return planned_show(planned, options, stderr, err) &&
+           load_and_serve(planned, options, started, err);
+}
+
+/* The ranks plan for themselves, so nothing of this process's plan is kept while they run. */
+static bool serve_on_own_ranks(Planned *planned, const Options *options, double started,
+                               Error *err) {
+    uint32_t count = flags_rank_count(&planned->plan.flags);
+    planned_close(planned);
+    *planned = (Planned){0};
+
+    JobEnd end = supervisor_run(count, options->words, err);
+    if (end != JOB_NEVER_MET) return end == JOB_DONE;
+
+    Error no_ranks = *err;
+    return planned_open_alone(planned, options, &no_ranks, err) &&
+           show_and_serve(planned, options, started, err);
+}
+
 bool command_serve(const Options *options, Error *err) {
     double started = os_seconds();
     signal(SIGPIPE, SIG_IGN);
+    if (ranked_is_launched(options)) return ranked_serve(options, err);
 
     Planned planned;
-    bool served = planned_open(&planned, options, err) &&
-                  planned_show(&planned, options, stderr, err) &&
-                  load_and_serve(&planned, options, started, err);
+    bool served = planned_open(&planned, options, err);
+    if (served && planned.roster && planned.plan.fits)
+        served = serve_on_own_ranks(&planned, options, started, err);
+    else if (served)
+        served = show_and_serve(&planned, options, started, err);
 
     planned_close(&planned);
     return served;

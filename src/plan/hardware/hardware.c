@@ -1,5 +1,7 @@
 #include "plan/hardware/hardware.h"
 
+#include "plan/hardware/roster.h"
+
 /* Measured supply drifts from second to second, so what snug chooses stays a little under it. */
 #define DRIFT_SHARE 32
 #define DRIFT_BYTES_MAX (512 * MIB)
@@ -14,11 +16,8 @@ static Device measured(const Product *product, size_t bytes, const char *phrase)
 }
 
 /* A GPU that shares the host's memory is the one device, as that memory is counted once. */
-static void add_this_machine(Hardware *hardware, const Supply *supply) {
-    static const LocalGpus none = {.uses_cpu = true};
-    const LocalGpus *local = supply->local ? supply->local : &none;
-    Device host = measured(cpu_product, supply_bytes(supply), limit_phrase(supply->tightest));
-    hardware->machine_count++;
+static void add_process(Hardware *hardware, Device host, const LocalGpus *local) {
+    uint32_t first = hardware->device_count;
 
     for (const LocalGpu *found = local->gpus; found < local->gpus + local->count; found++) {
         bool is_unified = found->product.kind == DEVICE_UNIFIED;
@@ -27,7 +26,7 @@ static void add_this_machine(Hardware *hardware, const Supply *supply) {
                             : measured(&found->product, found->free_bytes, "its driver");
 
         device.gpu = found->gpu;
-        device.host = is_unified ? 0 : local->count;
+        device.host = is_unified ? first : first + local->count;
         hardware->devices[hardware->device_count++] = device;
         if (is_unified) return;
     }
@@ -35,6 +34,36 @@ static void add_this_machine(Hardware *hardware, const Supply *supply) {
     host.host = hardware->device_count;
     host.is_only_host = !local->uses_cpu;
     hardware->devices[hardware->device_count++] = host;
+}
+
+static void add_this_machine(Hardware *hardware, const Supply *supply) {
+    static const LocalGpus none = {.uses_cpu = true};
+    Device host = measured(cpu_product, supply_bytes(supply), limit_phrase(supply->tightest));
+
+    add_process(hardware, host, supply->local ? supply->local : &none);
+    hardware->machine_count++;
+}
+
+static void add_rank(Hardware *hardware, const Roster *roster, uint32_t rank) {
+    RankShare share = roster_share(roster, rank);
+    const LocalGpu *gpu = &roster->gpus[rank];
+    LocalGpus local = {.gpus = {*gpu}, .count = gpu->gpu ? 1 : 0, .uses_cpu = !gpu->gpu};
+
+    uint32_t first = hardware->device_count;
+    add_process(hardware, measured(cpu_product, share.bytes, share.limit_phrase), &local);
+    if (gpu->gpu) hardware->devices[first].product = &gpu->product; /* Not the copy's. */
+
+    for (uint32_t i = first; i < hardware->device_count; i++) {
+        Device *device = &hardware->devices[i];
+        device->machine = share.machine;
+        device->host_name = roster->supplies[rank].host_name.text;
+        device->process = rank;
+        device->thread_count = share.thread_count;
+        device->neighbours = device->host == i ? share.neighbours : 1;
+    }
+
+    hardware->machine_count = max_u32(hardware->machine_count, share.machine + 1);
+    hardware->rank_count++;
 }
 
 static bool add_device(Hardware *hardware, const Product *product, size_t bytes, Error *err) {
@@ -80,19 +109,25 @@ static bool add_machine(Hardware *hardware, const MachineSpec *spec, Error *err)
 }
 
 static void cap(Device *device, size_t memory) {
+    memory /= max_u32(device->neighbours, 1);
     if (device->limit_bytes == LIMIT_UNKNOWN || memory > device->limit_bytes) return;
 
     device->limit_bytes = memory;
     device->safe_bytes = min_size(device->safe_bytes, memory);
-    device->limit_phrase = "--memory";
+    device->limit_phrase = device->neighbours > 1 ? "its share of --memory" : "--memory";
 }
 
 bool hardware_list(Hardware *hardware, const Machines *machines, const Supply *supply,
                    size_t memory, Error *err) {
     hardware->device_count = 0;
     hardware->machine_count = 0;
+    hardware->rank_count = 0;
 
-    if (machines->spec_count == 0) add_this_machine(hardware, supply);
+    if (supply->roster)
+        for (uint32_t rank = 0; rank < supply->roster->count; rank++)
+            add_rank(hardware, supply->roster, rank);
+    else if (machines->spec_count == 0)
+        add_this_machine(hardware, supply);
 
     for (uint32_t i = 0; i < machines->spec_count; i++)
         for (uint32_t copy = 0; copy < machines->specs[i].count; copy++)

@@ -18,20 +18,27 @@ typedef struct Device {
 
     Gpu *gpu;          /* NULL for a CPU. */
     bool is_only_host; /* It takes no layers. */
+
+    /* In a job of ranks; else zero. */
+    const char *host_name;
+    uint32_t process; /* The rank whose device it is. */
+    uint32_t thread_count;
+    uint32_t neighbours; /* The ranks that have a part of this memory. */
 } Device;
 
-/* By machine. */
+/* By machine, or by rank. */
 typedef struct Hardware {
     Device devices[DEVICES_MAX];
     uint32_t device_count;
     uint32_t machine_count;
+    uint32_t rank_count; /* 0 for one process. */
 } Hardware;
 
 static inline bool device_is_gpu(const Device *device) {
     return device->product->kind != DEVICE_CPU;
 }
 
-/* This machine's devices when `machines` is empty. `memory` caps each device, unless it is 0. */
+/* The supply's devices when `machines` is empty. `memory` caps each device, unless it is 0. */
 bool hardware_list(Hardware *hardware, const Machines *machines, const Supply *supply,
                    size_t memory, Error *err);
 

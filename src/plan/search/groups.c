@@ -61,10 +61,41 @@ static bool refuse_too_few(uint32_t ranks, uint32_t stages, Error *err) {
                    ranks > 1 ? "tensor" : "pipeline", ranks * stages);
 }
 
+/* Ranks are not chosen between: each takes its place in their order. */
+static bool seat_ranks(Groups *groups, const Hardware *hardware, uint32_t count, Error *err) {
+    if (groups->size * count != hardware->rank_count)
+        return fail_as(err, ERROR_USAGE,
+                       "there are %u ranks, and --tp %u times --pp %u is %u; start that many, or "
+                       "change the flags",
+                       hardware->rank_count, groups->size, count, groups->size * count);
+
+    groups->count = count;
+    groups->gpu_count = 0;
+
+    for (uint32_t i = 0; i < hardware->device_count; i++) {
+        const Device *device = &hardware->devices[i];
+        if (device->is_only_host) continue;
+
+        uint32_t group = device->process / groups->size;
+        groups->members[device->process] = i;
+        if (group == groups->gpu_count && device_is_gpu(device)) groups->gpu_count++;
+
+        const Device *first = &hardware->devices[group_member(groups, group, 0)];
+        if (device_is_gpu(device) != device_is_gpu(first))
+            return fail_as(err, ERROR_USAGE,
+                           "ranks %u (%s on %s) and %u (%s on %s) would share layers between a GPU "
+                           "and a CPU; give each a GPU, or pass --device cpu",
+                           first->process, first->product->name, first->host_name, device->process,
+                           device->product->name, device->host_name);
+    }
+    return true;
+}
+
 bool groups_form(Groups *groups, const Hardware *hardware, uint32_t tensor_parallel,
                  uint32_t pipeline_parallel, Error *err) {
     uint32_t needed = max_u32(pipeline_parallel, 1);
     groups->size = max_u32(tensor_parallel, 1);
+    if (hardware->rank_count > 0) return seat_ranks(groups, hardware, needed, err);
 
     /* Ranks talk at every layer, so they cross machines only when the flags leave no other way. */
     form_all(groups, hardware, false);

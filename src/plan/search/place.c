@@ -14,6 +14,7 @@ typedef struct Filling {
     /* For a lone model: the least that each group must reach for the rest to hold what is left.
      * With these, groups take their fair share of layers, and not all that they can. */
     const uint32_t *least_ends;
+    bool is_fair_by_time; /* And not by memory. */
 } Filling;
 
 static size_t limit_of(const Device *device, Margin margin) {
@@ -102,6 +103,37 @@ static uint32_t fair_end(const Filling *filling, uint32_t group, uint32_t first,
     return max_u32(first + (uint32_t)lround(share * (end - first)), filling->least_ends[group]);
 }
 
+/* A stand-in for the time of a step: the bytes that a token reads, the head's among them. */
+static double work_of(const Problem *problem, const StageSpec *whole, uint32_t group,
+                      LayerRange layers) {
+    Footprint stage = measure(problem, 0, whole, group, layers);
+    return (double)sub_sat(stage.used[REGION_WEIGHTS], stage.idle_bytes);
+}
+
+static double speed_of(const Problem *problem, uint32_t group) {
+    const Device *device = &problem->hardware.devices[group_member(&problem->groups, group, 0)];
+    return device_is_gpu(device) ? 1 : device->thread_count;
+}
+
+/* Of the layers from `first`, those whose work is nearest to the group's part of it all. */
+static uint32_t timely_end(const Filling *filling, const StageSpec *whole, uint32_t group,
+                           uint32_t first) {
+    const Problem *problem = filling->problem;
+    double speed = 0;
+    for (uint32_t i = group; i < problem->groups.count; i++) speed += speed_of(problem, i);
+
+    double work = work_of(problem, whole, group, (LayerRange){first, whole->layers.end});
+    double left = work * speed_of(problem, group) / speed;
+    uint32_t end = first;
+
+    for (; end < whole->layers.end; end++) {
+        double layer = work_of(problem, whole, group, (LayerRange){end, end + 1});
+        if (layer / 2 > left) break;
+        left -= layer;
+    }
+    return max_u32(end, filling->least_ends[group]);
+}
+
 /* Always places every layer, as the last group takes what is left. False if it is over the level.
  */
 static bool spread_model(const Filling *filling, uint32_t model) {
@@ -117,7 +149,10 @@ static bool spread_model(const Filling *filling, uint32_t model) {
         uint32_t least = problem->flags.pipeline_parallel ? 1 : 0;
         uint32_t low = later_groups == 0 ? end : range.end + least;
         uint32_t high = end - least * later_groups;
-        if (filling->least_ends) high = min_u32(high, fair_end(filling, group, range.end, end));
+        if (filling->is_fair_by_time)
+            high = min_u32(high, timely_end(filling, &whole, group, range.end));
+        else if (filling->least_ends)
+            high = min_u32(high, fair_end(filling, group, range.end, end));
 
         range.first = range.end;
         range.end = furthest_end(filling, model, &whole, group, range.first, low, high);
@@ -232,4 +267,9 @@ void place_evenly(const Problem *problem, Placement *placement) {
     Spread *spread = fits ? spread_within_limits : spread_models;
     filling.level = spread_lowest(filling, spread, 0);
     share_slack(filling, spread);
+
+    /* Ranks work at once, so the slowest sets the pace. */
+    if (fits && problem->hardware.rank_count > 0)
+        share_slack((Filling){problem, placement, MARGIN_SAFE, .level = 1, .is_fair_by_time = true},
+                    spread);
 }

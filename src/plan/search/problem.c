@@ -1,6 +1,7 @@
 #include "plan/search/problem.h"
 
 #include "plan/demand.h"
+#include "plan/hardware/roster.h"
 
 /* For a machine that is not here. */
 #define USUAL_THREADS 16
@@ -48,6 +49,36 @@ static void choose_kv_blocks(Problem *problem) {
     problem->kv_block_bytes = round_up(largest, ARENA_ALIGN);
 }
 
+/* Ranks have the same allowance, so it is for the most that any of them needs. */
+static void allow_for_ranks(Problem *problem, size_t table_bytes) {
+    const Roster *roster = problem->supply.roster;
+    Hardware *hardware = &problem->hardware;
+    size_t idle_driver_bytes = 0;
+    problem->thread_count = 1;
+
+    for (Device *device = hardware->devices; device < hardware->devices + hardware->device_count;
+         device++) {
+        if (problem->flags.threads) device->thread_count = problem->flags.threads;
+        problem->thread_count = max_u32(problem->thread_count, device->thread_count);
+        idle_driver_bytes =
+            max_size(idle_driver_bytes, roster->supplies[device->process].idle_driver_bytes);
+    }
+
+    problem->process_bytes =
+        MPI_BYTES + idle_driver_bytes +
+        process_allowance(problem->thread_count, table_bytes, problem->flags.serves_tls);
+}
+
+static void allow_for_process(Problem *problem, size_t table_bytes) {
+    const PlanFlags *flags = &problem->flags;
+    uint32_t threads = flags->on.spec_count > 0 ? USUAL_THREADS : supply_threads(&problem->supply);
+    problem->thread_count = flags->threads ? flags->threads : threads;
+
+    problem->process_bytes =
+        process_allowance(problem->thread_count, table_bytes, flags->serves_tls);
+    if (problem->supply.local) problem->process_bytes += problem->supply.local->idle_driver_bytes;
+}
+
 bool problem_arrange(Problem *problem, Error *err) {
     const PlanFlags *flags = &problem->flags;
     if (!hardware_list(&problem->hardware, &flags->on, &problem->supply, flags->memory, err) ||
@@ -64,11 +95,11 @@ bool problem_arrange(Problem *problem, Error *err) {
         table_bytes += checkpoint_table_bytes(subject->checkpoint);
     }
 
-    uint32_t threads = flags->on.spec_count > 0 ? USUAL_THREADS : supply_threads(&problem->supply);
-    problem->thread_count = flags->threads ? flags->threads : threads;
-    problem->process_bytes =
-        process_allowance(problem->thread_count, table_bytes, flags->serves_tls);
-    if (problem->supply.local) problem->process_bytes += problem->supply.local->idle_driver_bytes;
+    if (problem->supply.roster)
+        allow_for_ranks(problem, table_bytes);
+    else
+        allow_for_process(problem, table_bytes);
+
     choose_kv_blocks(problem);
     return true;
 }
@@ -156,23 +187,29 @@ static EngineSizes with_borrowing(const Problem *problem, uint32_t model) {
 
 StageSpec problem_whole(const Problem *problem, uint32_t model) {
     const Subject *subject = &problem->subjects[model];
+    const Roster *roster = problem->supply.roster;
+
+    EngineSizes sizes = with_borrowing(problem, model);
+    if (roster) sizes.depth_max = problem->groups.count;
 
     return (StageSpec){
         .checkpoint = subject->checkpoint,
         .shape = &subject->shape,
         .layers = {0, subject->shape.layer_count},
-        .sizes = with_borrowing(problem, model),
+        .sizes = sizes,
         .thread_count = problem->thread_count,
         .kernels = problem->kernels,
         .cache_is_fp8 = problem_flags(problem, model).cache_is_fp8,
         .kv_block_bytes = problem->kv_block_bytes,
         .share_count = problem->groups.size,
         .requantized = block_type_named(problem_flags(problem, model).quantization),
+        .link_layout = roster ? roster->link_layout : NULL,
     };
 }
 
 StageSpec stage_on(StageSpec whole, const Device *device, LayerRange layers) {
     whole.layers = layers;
     whole.device = device->gpu;
+    if (device->thread_count) whole.thread_count = device->thread_count;
     return whole;
 }

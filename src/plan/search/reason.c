@@ -32,7 +32,10 @@ void reason_write(Plan *plan) {
     const Device *device = &worst->device;
     Buffer reason = buffer_over(plan->reason, sizeof plan->reason);
 
-    if (plan->device_count > 1)
+    if (device->host_name)
+        buffer_format(&reason, "on the fullest device (%s of rank %u, on %s) ",
+                      device->product->name, device->process, device->host_name);
+    else if (plan->device_count > 1)
         buffer_format(&reason, "on the fullest device (%s, machine %u) ", device->product->name,
                       device->machine);
 

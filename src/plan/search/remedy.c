@@ -138,6 +138,20 @@ static void offer_another_split(Plan *plan, Problem problem) {
     }
 }
 
+/* The ranks are given, so only the two ends of the range are tried. */
+static void offer_other_groups(Plan *plan, Problem problem) {
+    PlanFlags *flags = &problem.flags;
+    uint32_t ranks = problem.hardware.rank_count;
+
+    flags->tensor_parallel = 0;
+    flags->pipeline_parallel = ranks;
+    if (offer(plan, &problem, "give each rank layers of its own, as a pipeline")) return;
+
+    flags->tensor_parallel = ranks;
+    flags->pipeline_parallel = 0;
+    offer(plan, &problem, "share each layer between all %u ranks", ranks);
+}
+
 /* Says at once when trying each count in turn would be in vain. */
 static bool fits_with_most_devices(Problem problem) {
     const Machines given = problem.flags.on;
@@ -172,13 +186,18 @@ static void offer_more_devices(Plan *plan, Problem problem, const char *further_
     }
 }
 
+/* Ranks have even parts of it. */
+static size_t whole_memory(const PlannedDevice *on) {
+    return mul_sat(on->demand.total, max_u32(on->device.neighbours, 1));
+}
+
 static void offer_more_memory(Plan *plan, Problem problem) {
     if (!problem.flags.memory) return;
 
     for (const PlannedDevice *on = plan->devices; on < plan->devices + plan->device_count; on++)
         if (on->demand.total > on->device.limit_bytes)
             problem.flags.memory =
-                max_size(problem.flags.memory, round_up(on->demand.total, MEMORY_STEP));
+                max_size(problem.flags.memory, round_up(whole_memory(on), MEMORY_STEP));
 
     offer(plan, &problem, "allow %s, which %s free", size_text(problem.flags.memory).text,
           problem.flags.on.spec_count > 0 ? "the devices have" : "this machine has");
@@ -191,6 +210,11 @@ static void offer_fresh_start(Plan *plan, Problem problem) {
 
     PlanFlags *flags = &problem.flags;
     flags->memory = 0;
+    if (problem.hardware.rank_count > 0) {
+        offer(plan, &problem, "let snug choose the sizes and how much memory to use");
+        return;
+    }
+
     flags->tensor_parallel = 0;
     flags->pipeline_parallel = 0;
     if (!offer(plan, &problem, "let snug choose the sizes, the split and how much memory to use"))
@@ -208,7 +232,10 @@ void remedies_find(Plan *plan, const Problem *problem) {
                               " and run fewer sequences at once");
 
     offer_quantization(plan, *problem);
-    offer_another_split(plan, *problem);
+    if (problem->hardware.rank_count > 0)
+        offer_other_groups(plan, *problem);
+    else
+        offer_another_split(plan, *problem);
     offer_more_devices(plan, *problem, "");
     offer_more_memory(plan, *problem);
 

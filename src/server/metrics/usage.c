@@ -44,7 +44,8 @@ static size_t runtime_bytes(const Demand *demand) {
 
 size_t usage_device_bytes(const Queue *queue, uint32_t device, Part part) {
     const PlannedDevice *planned = &queue->service->plan->devices[device];
-    bool is_our_host = planned->device.machine == 0 && planned->device.host == device;
+    bool is_our_host = planned->device.machine == 0 && planned->device.process == 0 &&
+                       planned->device.host == device;
 
     if (part == PART_KV_CACHE) return cache_bytes(queue, planned);
     if (part == PART_REQUESTS && is_our_host) return request_bytes(queue);

@@ -1,0 +1,11 @@
+/* own_ranks.h: the ranks that --tp and --pp ask snug serve to start on this machine. */
+#ifndef SNUG_CLI_OWN_RANKS_H
+#define SNUG_CLI_OWN_RANKS_H
+
+#include "cli/options.h"
+#include "plan/hardware/roster.h"
+
+/* What they would have of `supply`. NULL, with the reason, where they cannot be had. Free it. */
+Roster *own_ranks_roster(const Options *options, const Supply *supply, Error *err);
+
+#endif
