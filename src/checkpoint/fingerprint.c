@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <nettle/sha2.h>
 
+#include "base/hash.h"
 #include "base/os_disk.h"
 #include "checkpoint/internal.h"
 
@@ -49,12 +50,18 @@ static bool add_samples(Hash *hash, Checkpoint *checkpoint, StoredTensor tensor,
     return true;
 }
 
-static size_t samples_per_tensor(const Checkpoint *checkpoint) {
-    size_t count = 1;
+static size_t count_tensors(const Checkpoint *checkpoint) {
+    size_t count = 0;
     for (size_t i = 0; i < checkpoint_tensor_count(checkpoint); i++)
         count += counts(checkpoint, checkpoint_tensor_at(checkpoint, i));
+    return count;
+}
 
-    return min_size(divide_up(SAMPLES_IN_ALL, count), SAMPLES_PER_TENSOR_MAX);
+/* Where there are too few to go round, names draw lots. */
+static size_t samples_of(const char *name, size_t tensor_count) {
+    if (tensor_count > SAMPLES_IN_ALL)
+        return hash_bytes(0, name, strlen(name)) % tensor_count < SAMPLES_IN_ALL;
+    return min_size(SAMPLES_IN_ALL / max_size(tensor_count, 1), SAMPLES_PER_TENSOR_MAX);
 }
 
 bool checkpoint_fingerprint(Checkpoint *checkpoint, Fingerprint *fingerprint, Error *err) {
@@ -66,7 +73,7 @@ bool checkpoint_fingerprint(Checkpoint *checkpoint, Fingerprint *fingerprint, Er
                            JSON_COMPACT | JSON_SORT_KEYS) != 0)
         return fail_as(err, ERROR_NO_ROOM, "no memory is left to read the model's config");
 
-    size_t sample_count = samples_per_tensor(checkpoint);
+    size_t tensor_count = count_tensors(checkpoint);
     for (size_t i = 0; i < checkpoint_tensor_count(checkpoint); i++) {
         const StoredTensor *tensor = checkpoint_tensor_at(checkpoint, i);
         if (!counts(checkpoint, tensor)) continue;
@@ -75,7 +82,9 @@ bool checkpoint_fingerprint(Checkpoint *checkpoint, Fingerprint *fingerprint, Er
         add_string(&hash, tensor->dtype_name);
         add_number(&hash, tensor->rank);
         for (uint32_t k = 0; k < tensor->rank; k++) add_number(&hash, tensor->shape[k]);
-        if (!add_samples(&hash, checkpoint, *tensor, sample_count, err)) return false;
+
+        size_t samples = samples_of(tensor->name, tensor_count);
+        if (samples > 0 && !add_samples(&hash, checkpoint, *tensor, samples, err)) return false;
     }
 
     sha256_digest(&hash, sizeof fingerprint->bytes, fingerprint->bytes);

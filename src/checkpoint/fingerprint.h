@@ -8,7 +8,7 @@ typedef struct Fingerprint {
     uint8_t bytes[16];
 } Fingerprint;
 
-/* Of the config, and of each used tensor's name, type, shape and samples of its data. A fine-tune
+/* Of the config, and of the used tensors' names, types, shapes and samples of data. A fine-tune
  * differs from its base, and a copy in other shards does not. An edit that falls between the
  * samples goes unseen. It needs checkpoint_fetch first. */
 bool checkpoint_fingerprint(Checkpoint *checkpoint, Fingerprint *fingerprint, Error *err);
