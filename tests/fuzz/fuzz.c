@@ -79,6 +79,13 @@ const char *fuzz_folder(void) {
     return folder.text;
 }
 
+Path fuzz_subfolder(const char *name) {
+    Error err;
+    Path path;
+    CHECK(path_format(&path, &err, "%s/%s", fuzz_folder(), name) && mkdir(path.text, 0700) == 0);
+    return path;
+}
+
 Path fuzz_file(const char *name, Text contents) {
     Error err;
     Path path;

@@ -35,6 +35,8 @@ bool fuzz_is_json(Text text);
 /* A folder of this process's own, which goes when it exits. */
 const char *fuzz_folder(void);
 
+Path fuzz_subfolder(const char *name);
+
 /* Writes a file there, or removes it if `contents` is empty. */
 Path fuzz_file(const char *name, Text contents);
 

@@ -64,8 +64,24 @@ static inline size_t model_bytes_before(const Footprint *footprint, Region end) 
     return bytes;
 }
 
-static inline bool model_run_if_small(const Plan *plan, Error *err) {
+/* In zeroed memory, of which `rest` is left. ERROR_DOES_NOT_FIT for a model that is not small. */
+static inline bool model_carve(Layout *layout, const StageSpec *spec, Arena *rest, Error *err) {
     static Arena memory;
+    Footprint footprint;
+    if (!layout_measure(spec, &footprint, err)) return false;
+
+    size_t model_bytes = model_bytes_before(&footprint, REGION_INTAKE);
+    size_t all_bytes = model_bytes_before(&footprint, REGION_COUNT);
+    if (model_bytes > MODEL_BYTES_MAX || all_bytes > MODEL_MEMORY_BYTES)
+        return fail_as(err, ERROR_DOES_NOT_FIT, "too large to run");
+
+    *rest = fuzz_arena(&memory, MODEL_MEMORY_BYTES);
+    memset(rest->base, 0, model_bytes);
+    CHECK(layout_carve(layout, spec, &footprint, rest, NULL, err));
+    return true;
+}
+
+static inline bool model_run_if_small(const Plan *plan, Error *err) {
     static Layout layout;
     if (!subject_check_runs(plan->models[0].subject, err)) return false;
 
@@ -77,16 +93,8 @@ static inline bool model_run_if_small(const Plan *plan, Error *err) {
                                .max_num_seqs = 1,
                                .max_num_batched_tokens = 2};
 
-    Footprint footprint;
-    if (!layout_measure(&spec, &footprint, err)) return false;
-
-    size_t model_bytes = model_bytes_before(&footprint, REGION_INTAKE);
-    if (model_bytes > MODEL_BYTES_MAX) return true;
-
-    Arena arena = fuzz_arena(&memory, MODEL_MEMORY_BYTES);
-    if (model_bytes_before(&footprint, REGION_COUNT) > arena.size) return true;
-    memset(arena.base, 0, model_bytes);
-    CHECK(layout_carve(&layout, &spec, &footprint, &arena, NULL, err));
+    Arena rest;
+    if (!model_carve(&layout, &spec, &rest, err)) return err->kind == ERROR_DOES_NOT_FIT;
 
     bool has_run = model_load_and_answer(&layout, &spec, err);
     stage_close(&layout.stage);

@@ -18,7 +18,8 @@ sys.path += [str(ROOT / "tools"), str(ROOT / "tests/integration")]
 from fuzz_targets import TARGETS, write_inputs  # noqa: E402
 
 C_STRING = re.compile(r'"((?:[^"\\\n%]|\\["\\]){2,48})"')
-INTERRUPTED = 72
+INTERRUPTED = 72  # libFuzzer's exit status.
+SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=16", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
 
 def write_dictionary(path, sources):
@@ -44,7 +45,7 @@ def run_for(command, seconds, log):
     """Gives whether nothing was found, and the CPU time that it took."""
     in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with tempfile.TemporaryDirectory(dir=in_memory) as scratch, log.open("w") as out:
-        environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ, "TMPDIR": scratch}
+        environment = {**SANITIZERS, **os.environ, "TMPDIR": scratch}
         process = subprocess.Popen(command, stdout=out, stderr=out, env=environment)
 
         used = 0.0

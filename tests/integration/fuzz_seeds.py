@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import fuzz_bodies
+import fuzz_messages
 import gguf_writing
 import schema_cases
 import test_explain_input as pasted
@@ -174,6 +175,21 @@ def schemas():
 def requests():
     for choices, *values in fuzz_bodies.requests():
         yield choices.encode() + parts(*values)
+
+
+def cluster():
+    yield from (b"0" + frames for frames in fuzz_messages.frames())
+    yield from (b"3" + words for words in fuzz_messages.words())
+
+    for name in ("llama", "mistral", "gpt-oss", "qwen3.5-text", "deepseek", "glm"):
+        config = config_of(name)
+        for layer in range(config["num_hidden_layers"]):
+            steps = fuzz_messages.steps(config, layer)
+            yield f"1{layer}".encode() + fuzz_messages.texts(compact(config)) + steps
+
+    for name in ("llama", "llama-nvfp4", "deepseek-block-fp8"):
+        header = header_of(tiny(name) / "model.safetensors")
+        yield b"2" + fuzz_messages.parcel(compact(config_of(name)), header)
 
 
 def logs():

@@ -28,6 +28,7 @@ TARGETS = {
     "templates": Target(fuzz_seeds.templates, 2048, ["text/jinja/*.c", "text/chat_template.c"]),
     "schemas": Target(fuzz_seeds.schemas, 8192, ["text/grammar/*.c"]),
     "requests": Target(fuzz_seeds.requests, 4096, ["server/**/*.c", "text/reply/*.c"]),
+    "cluster": Target(fuzz_seeds.cluster, 8192, ["cluster/parcel/messages.c"]),
     "logs": Target(fuzz_seeds.logs, 4096, ["explain/**/*.c"]),
 }
 

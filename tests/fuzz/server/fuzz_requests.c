@@ -163,10 +163,10 @@ static void run(Reply *reply, Engine *engine, const Speaker *speaker, bool strea
     while (!reply_is_released(reply)) {
         if (speaker->rows > ROWS_MAX || speaker->samples > SAMPLES_MAX) reply_cancel(reply);
         CHECK(engine_step(engine) || reply_is_released(reply));
-        if (streams && !reply_was_cancelled(reply)) read_what_there_is(reply, &answer);
+        if (streams && !reply_first_cancelled(reply)) read_what_there_is(reply, &answer);
     }
 
-    if (reply_was_cancelled(reply)) return;
+    if (reply_first_cancelled(reply)) return;
     read_what_there_is(reply, &answer);
     check_answer(&answer, streams);
 }
