@@ -166,8 +166,12 @@ void cache_mark_absent(const Cache *cache, const Digest *commit, const char *fil
 }
 
 bool cache_make_room(const Cache *cache, uint64_t bytes, Error *err) {
+    /* huggingface_hub takes a repository without snapshots/ for corrupt, and does not list it. */
+    Path snapshots;
     Path blobs;
-    if (!path_format(&blobs, err, "%s/blobs/", cache->folder.text) || !make_parents(blobs, err))
+    if (!path_format(&snapshots, err, "%s/snapshots/", cache->folder.text) ||
+        !path_format(&blobs, err, "%s/blobs/", cache->folder.text) ||
+        !make_parents(snapshots, err) || !make_parents(blobs, err))
         return false;
 
     /* Some network disks give no size; a write will tell. */

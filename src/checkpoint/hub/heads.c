@@ -7,17 +7,24 @@
 /* Holds most headers whole, which saves the round trip that would learn their length. */
 #define FIRST_READ_BYTES (64 * KIB)
 
+/* There is no plan yet, so what is read at once must fit in the least one. Past this much, one
+ * head goes on, and the other large ones are put off to a later round. */
+#define HELD_BYTES_MAX (8 * MIB)
+
 #define LISTING_BYTES_MAX (8 * MIB)
 
 typedef struct Arrival {
     FileHead head;
     size_t capacity;
+    bool is_put_off;
 } Arrival;
 
 typedef struct Reading {
     Repo *repo;
     const HeadReader *reader;
     Arrival *arrivals;
+    size_t held_bytes;
+    const Arrival *favoured;
 } Reading;
 
 static bool append(Arrival *arrival, Text more, Error *err) {
@@ -44,10 +51,36 @@ static bool begin_head(void *context, HttpCall *call, Error *err) {
     return repo_file_url(reading->repo, head->name, &call->url, err);
 }
 
+static void let_go(Reading *reading, Arrival *arrival) {
+    reading->held_bytes -= arrival->head.bytes.length;
+    if (reading->favoured == arrival) reading->favoured = NULL;
+
+    file_free(arrival->head.bytes);
+    arrival->head.bytes = (Text){0};
+    arrival->capacity = 0;
+}
+
+static bool may_grow(Reading *reading, const Arrival *arrival) {
+    if (reading->held_bytes <= HELD_BYTES_MAX || arrival->head.bytes.length < FIRST_READ_BYTES)
+        return true;
+
+    if (!reading->favoured) reading->favoured = arrival;
+    return reading->favoured == arrival;
+}
+
 static bool receive_head(void *context, HttpCall *call, Text bytes, Error *err) {
-    const Reading *reading = context;
+    Reading *reading = context;
     Arrival *arrival = &reading->arrivals[call->index];
+
+    if (arrival->is_put_off || !may_grow(reading, arrival)) {
+        let_go(reading, arrival);
+        arrival->is_put_off = true;
+        call->end = call->position;
+        return true;
+    }
+
     if (!append(arrival, bytes, err)) return false;
+    reading->held_bytes += bytes.length;
 
     /* Measuring may walk all that has come, so it waits for what it last asked for. */
     if (arrival->head.bytes.length >= call->end)
@@ -56,15 +89,26 @@ static bool receive_head(void *context, HttpCall *call, Text bytes, Error *err) 
 }
 
 static bool finish_head(void *context, const HttpCall *call, Error *err) {
-    const Reading *reading = context;
-    FileHead *head = &reading->arrivals[call->index].head;
+    Reading *reading = context;
+    Arrival *arrival = &reading->arrivals[call->index];
+    if (arrival->is_put_off) return true;
+
+    FileHead *head = &arrival->head;
     head->size = call->size;
 
     bool done = repo_check_answer(reading->repo, head->name, call, &head->exists, err) &&
                 source_deliver(&reading->repo->source, reading->reader, head, err);
-    file_free(head->bytes);
-    head->bytes = (Text){0};
+    let_go(reading, arrival);
     return done;
+}
+
+/* Moves those that were put off to the front, and returns their count. */
+static size_t next_round(Arrival *arrivals, size_t count) {
+    size_t left = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (arrivals[i].is_put_off) arrivals[left++] = (Arrival){.head = arrivals[i].head};
+    return left;
 }
 
 static bool read_cached(const Source *source, const char *name, size_t index,
@@ -85,7 +129,7 @@ bool repo_read_heads(Source *source, const char *const *names, size_t count,
     if (count == 0) return true;
 
     Repo *repo = (Repo *)source;
-    Reading reading = {repo, reader, calloc(count, sizeof(Arrival))};
+    Reading reading = {repo, reader, .arrivals = calloc(count, sizeof(Arrival))};
     if (!reading.arrivals) return fail_as(err, ERROR_NO_ROOM, "no memory is left to ask the Hub");
 
     HttpBatch batch = {
@@ -104,7 +148,11 @@ bool repo_read_heads(Source *source, const char *const *names, size_t count,
         else
             reading.arrivals[batch.count++].head = (FileHead){.index = i, .name = names[i]};
     }
-    done = done && http_run(&repo->http, &batch, err);
+
+    while (done && batch.count > 0) {
+        done = http_run(&repo->http, &batch, err);
+        if (done) batch.count = next_round(reading.arrivals, batch.count);
+    }
 
     for (size_t i = 0; i < batch.count; i++) file_free(reading.arrivals[i].head.bytes);
     free(reading.arrivals);
