@@ -36,11 +36,9 @@ set(CPACK_PACKAGE_DESCRIPTION "A model that does not fit is refused at once, wit
 One that fits never goes above its plan. It speaks the OpenAI and Anthropic APIs.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
-set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/debian_layout.cmake)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/debian.cmake)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
 
 # The GPU plug-in goes on using its ggml's folder, so only one for the system's ggml can travel.
 set(CPACK_DEB_COMPONENT_INSTALL ON)

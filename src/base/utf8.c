@@ -40,6 +40,11 @@ size_t utf8_encode(uint32_t code, char out[UTF8_BYTES_MAX]) {
     return length;
 }
 
+void utf8_append(Buffer *out, uint32_t code) {
+    char bytes[UTF8_BYTES_MAX];
+    buffer_add(out, (Text){bytes, utf8_encode(code, bytes)});
+}
+
 bool utf8_is_valid(Text text) {
     while (text.length > 0) {
         Utf8Char next = utf8_decode(text);

@@ -4,8 +4,7 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "base/buffer.h"
 
 #define UTF8_BYTES_MAX 4
 #define UTF8_REPLACEMENT "\xEF\xBF\xBD"
@@ -27,6 +26,8 @@ Utf8Char utf8_decode(Text text);
 
 /* Returns the bytes written. */
 size_t utf8_encode(uint32_t code, char out[UTF8_BYTES_MAX]);
+
+void utf8_append(Buffer *out, uint32_t code);
 
 bool utf8_is_valid(Text text);
 

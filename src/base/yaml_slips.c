@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/scan.h"
+
 #define LINES_BACK_MAX 2
 
 /* As in "port:8000", which YAML reads as one word. */
@@ -24,9 +26,9 @@ static const char *slip_in(Text line) {
         return "the line is indented with a tab; indent with spaces";
     if (text_starts_with(words, text_of("```")))
         return "the line is a Markdown code fence; remove it, and the one at the end";
-    if (memmem(words.data, words.length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+    if (text_contains(words, NO_BREAK_SPACE))
         return "the line has a no-break space, as text from a web page does; type its spaces again";
-    if (memmem(words.data, words.length, ":\\", 2) && memchr(words.data, '"', words.length))
+    if (text_contains(words, ":\\") && text_contains(words, "\""))
         return "a backslash is special inside double quotes; use single quotes";
     return lacks_space_after_key(words) ? "the colon needs a space after it" : NULL;
 }
@@ -34,8 +36,7 @@ static const char *slip_in(Text line) {
 const char *yaml_slip_near(Text text, size_t *line) {
     for (size_t number = 1; number <= *line && text.length > 0; number++) {
         const char *end = memchr(text.data, '\n', text.length);
-        Text current = {text.data, end ? (size_t)(end - text.data) + 1 : text.length};
-        text = text_after(text, current.length);
+        Text current = text_take(&text, end ? (size_t)(end - text.data) + 1 : text.length);
 
         const char *slip = number + LINES_BACK_MAX >= *line ? slip_in(current) : NULL;
         if (!slip) continue;

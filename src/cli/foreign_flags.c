@@ -1,6 +1,7 @@
 #include "cli/foreign_flags.h"
 
 #include "base/log.h"
+#include "base/scan.h"
 #include "base/size.h"
 #include "base/text.h"
 
@@ -70,6 +71,8 @@ static const ForeignFlag foreign_flags[] = {
      "leave it out, and the CPU runs the layers that the GPUs cannot hold", "0"},
     {"kv-cache-memory-bytes num-gpu-blocks-override", TAKES_ONE,
      "give the pool in tokens, with --max-total-tokens", REFUSED},
+    {"ctx-size", TAKES_ONE, "give the context with --max-model-len", REFUSED},
+    {"n-gpu-layers gpu-layers ngl", TAKES_ONE, "leave it out, and the plan places the layers", REFUSED},
     {"revision", TAKES_ONE, "put it after the model's name, as in org/name@revision", "main"},
     {"download-dir", TAKES_ONE, "set HF_HUB_CACHE to the folder", REFUSED},
     {"hf-token", TAKES_ONE, "set HF_TOKEN", REFUSED},
@@ -85,15 +88,6 @@ static const ForeignFlag foreign_flags[] = {
 };
 // clang-format on
 
-static bool is_among(Text word, const char *list) {
-    while (*list) {
-        Text item = {list, strcspn(list, " ")};
-        if (text_equals(item, word)) return true;
-        list += item.length + (list[item.length] == ' ');
-    }
-    return false;
-}
-
 /* vLLM negates a switch with "no-", and sets a member of a JSON flag after a dot. */
 const ForeignFlag *foreign_flag_find(const char *name) {
     Text word = {name, strcspn(name, ".")};
@@ -101,18 +95,19 @@ const ForeignFlag *foreign_flag_find(const char *name) {
 
     for (const ForeignFlag *flag = foreign_flags; flag < foreign_flags + COUNT(foreign_flags);
          flag++) {
-        if (is_among(word, flag->names)) return flag;
+        if (text_is_listed(word, flag->names)) return flag;
 
         bool can_be_negated = flag->values == TAKES_NOTHING && flag->refused_unless == NOTED;
-        if (is_negated && can_be_negated && is_among(text_after(word, 3), flag->names)) return flag;
+        if (is_negated && can_be_negated && text_is_listed(text_after(word, 3), flag->names))
+            return flag;
     }
     return NULL;
 }
 
 /* The value is never shown, as it may be a key. */
 bool foreign_flag_answer(const ForeignFlag *flag, const char *name, const char *value, Error *err) {
-    bool is_harmless =
-        flag->refused_unless == NOTED || (value && is_among(text_of(value), flag->refused_unless));
+    bool is_harmless = flag->refused_unless == NOTED ||
+                       (value && text_is_listed(text_of(value), flag->refused_unless));
     if (!is_harmless)
         return fail_as(err, ERROR_USAGE, "--%s is not supported: %s", name, flag->reason);
 

@@ -2,20 +2,11 @@
 
 #include <string.h>
 
-static bool is_among(const char *name, const char *names) {
-    size_t length = strlen(name);
-
-    while (*names) {
-        size_t span = strcspn(names, " ");
-        if (span == length && memcmp(names, name, length) == 0) return true;
-        names += span + strspn(names + span, " ");
-    }
-    return false;
-}
+#include "base/scan.h"
 
 const LaunchFlag *launch_flag(const Launch *launch, const char *names) {
     for (size_t i = launch->flag_count; i > 0; i--)
-        if (is_among(launch->flags[i - 1].name, names)) return &launch->flags[i - 1];
+        if (text_is_listed(text_of(launch->flags[i - 1].name), names)) return &launch->flags[i - 1];
     return NULL;
 }
 

@@ -2,11 +2,8 @@
 
 #include <arpa/inet.h>
 #include <stdio.h>
-#include <strings.h>
 
-static bool is_alike(Text a, Text b) {
-    return a.length == b.length && strncasecmp(a.data, b.data, a.length) == 0;
-}
+#include "base/scan.h"
 
 /* Moves `list` past its next origin. Brackets also belong to IPv6 addresses. */
 static bool next_origin(const char **list, Text *origin) {
@@ -61,25 +58,28 @@ static bool is_fixed_name(Text name) {
         snprintf(copy, sizeof copy, "%.*s", (int)bare.length, bare.data);
         if (inet_pton(is_v6 ? AF_INET6 : AF_INET, copy, &address) == 1) return true;
     }
-    return is_alike(name, text_of("localhost")) || text_ends_with(name, text_of(".localhost"));
+    return text_equals_caseless(name, text_of("localhost")) ||
+           text_ends_with(name, text_of(".localhost"));
 }
 
 static bool is_known_host(const Origins *origins, Text host) {
     Text name = without_port(host);
-    if (is_fixed_name(name) || is_alike(name, text_of(origins->own_name))) return true;
+    if (is_fixed_name(name) || text_equals_caseless(name, text_of(origins->own_name))) return true;
 
     Text origin;
     for (const char *list = origins->allowed; list && next_origin(&list, &origin);)
-        if (text_is(origin, "*") || is_alike(name, without_port(authority_of(origin)))) return true;
+        if (text_is(origin, "*") || text_equals_caseless(name, without_port(authority_of(origin))))
+            return true;
     return false;
 }
 
 static bool is_allowed(const Origins *origins, Text page, const char *host) {
-    if (host && host[0] != '\0' && is_alike(authority_of(page), text_of(host))) return true;
+    if (host && host[0] != '\0' && text_equals_caseless(authority_of(page), text_of(host)))
+        return true;
 
     Text origin;
     for (const char *list = origins->allowed; list && next_origin(&list, &origin);)
-        if (text_is(origin, "*") || is_alike(origin, page)) return true;
+        if (text_is(origin, "*") || text_equals_caseless(origin, page)) return true;
     return false;
 }
 

@@ -28,6 +28,7 @@ def test_help_and_version():
         ("plan MODEL MODEL", "one argument too many"),
         ("plan MODEL --max-model-length 9", "did you mean --max-model-len?"),
         ("plan MODEL --context 9", "did you mean --context-length?"),
+        ("serve MODEL --ctx-size 9", "with --max-model-len"),
         ("serve MODEL --prot 9", "did you mean --port?"),
         ("plan MODEL --frobnicate 9", "see snug plan --help"),
         ("plan MODEL --memroy 1G", "did you mean --memory"),

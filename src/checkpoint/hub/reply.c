@@ -2,7 +2,8 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <strings.h>
+
+#include "base/scan.h"
 
 void reply_clear(Reply *reply) {
     *reply = (Reply){
@@ -37,24 +38,20 @@ static uint64_t number_after(const char *text, char mark) {
     return found ? number_at(found + 1) : SIZE_UNKNOWN;
 }
 
-static bool is_named(Text name, const char *wanted) {
-    return name.length == strlen(wanted) && strncasecmp(name.data, wanted, name.length) == 0;
-}
-
 static void add_header(Reply *reply, Text name, Text text) {
     HeaderValue value = value_of(text);
 
-    if (is_named(name, "Content-Length")) reply->content_length = number_at(value.text);
-    if (is_named(name, "X-Linked-Size")) reply->linked_size = number_at(value.text);
-    if (is_named(name, "Retry-After")) reply->retry_seconds = number_at(value.text);
-    if (is_named(name, "X-Repo-Commit")) reply->commit = value;
-    if (is_named(name, "ETag")) reply->etag = etag_of(text);
-    if (is_named(name, "X-Linked-Etag")) reply->linked_etag = etag_of(text);
-    if (is_named(name, "Last-Modified")) reply->modified = value;
-    if (is_named(name, "X-Error-Code")) reply->error_code = value;
-    if (is_named(name, "X-Error-Message")) reply->error_message = value;
+    if (text_is_caseless(name, "Content-Length")) reply->content_length = number_at(value.text);
+    if (text_is_caseless(name, "X-Linked-Size")) reply->linked_size = number_at(value.text);
+    if (text_is_caseless(name, "Retry-After")) reply->retry_seconds = number_at(value.text);
+    if (text_is_caseless(name, "X-Repo-Commit")) reply->commit = value;
+    if (text_is_caseless(name, "ETag")) reply->etag = etag_of(text);
+    if (text_is_caseless(name, "X-Linked-Etag")) reply->linked_etag = etag_of(text);
+    if (text_is_caseless(name, "Last-Modified")) reply->modified = value;
+    if (text_is_caseless(name, "X-Error-Code")) reply->error_code = value;
+    if (text_is_caseless(name, "X-Error-Message")) reply->error_message = value;
 
-    if (is_named(name, "Content-Range")) { /* bytes START-END/TOTAL */
+    if (text_is_caseless(name, "Content-Range")) { /* bytes START-END/TOTAL */
         reply->range_start = number_after(value.text, ' ');
         reply->range_total = number_after(value.text, '/');
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/scan.h"
 #include "explain/input/command.h"
 #include "explain/input/flags.h"
 #include "explain/input/logged.h"
@@ -115,7 +116,7 @@ static void add_source(Reader *reader, Launch *launch, Launch source) {
     /* The engine logs a checkpoint's own quantization as if it had been asked for. */
     size_t kept = 0;
     for (size_t i = 0; i < source.flag_count; i++)
-        if (!is_listed(text_of(source.flags[i].name), "quantization dtype model-path"))
+        if (!text_is_listed(text_of(source.flags[i].name), "quantization dtype model-path"))
             source.flags[kept++] = source.flags[i];
     source.flag_count = kept;
     flags_add_implied(reader, launch, &source);

@@ -1,5 +1,6 @@
 #include "explain/input/command.h"
 
+#include "base/scan.h"
 #include "explain/input/flags.h"
 #include "explain/input/secrets.h"
 #include "explain/input/shell.h"
@@ -44,15 +45,15 @@ static size_t program_length(LaunchWords words, LaunchEngine *engine) {
     Text name = base_name(words.items[0]);
     Text verb = text_of(words.count > 1 ? words.items[1] : "");
 
-    if (is_listed(name, "vllm sglang") && text_is(verb, "serve")) {
+    if (text_is_listed(name, "vllm sglang") && text_is(verb, "serve")) {
         *engine = text_is(name, "vllm") ? LAUNCH_VLLM : LAUNCH_SGLANG;
         return 2;
     }
-    if (text_is(name, "parallax") && is_listed(verb, "join run serve")) {
+    if (text_is(name, "parallax") && text_is_listed(verb, "join run serve")) {
         *engine = LAUNCH_PARALLAX;
         return 2;
     }
-    if (!starts_as_listed(name, "python") && !is_listed(name, "py torchrun")) return 0;
+    if (!starts_as_listed(name, "python") && !text_is_listed(name, "py torchrun")) return 0;
 
     for (size_t i = 1; i < words.count; i++) {
         *engine = engine_of_module(words.items[i]);
@@ -73,7 +74,8 @@ static bool note_variables(Reader *reader, LaunchWords words) {
         return true;
     }
 
-    words = words_after(words, is_listed(text_of(words.items[0]), "export set local readonly"));
+    words =
+        words_after(words, text_is_listed(text_of(words.items[0]), "export set local readonly"));
     for (size_t i = 0; i < words.count; i++)
         if (!shell_is_assignment(words.items[i])) return false;
 
@@ -215,7 +217,7 @@ static bool take_as_arguments(Reader *reader, const Container *container, Invoca
     if (words.count == 0 && out->engine != LAUNCH_TUTEL) return false;
 
     Text first = base_name(words.count > 0 ? words.items[0] : "");
-    if (is_listed(first, "bash sh sleep tail ray vllm") || starts_as_listed(first, "python"))
+    if (text_is_listed(first, "bash sh sleep tail ray vllm") || starts_as_listed(first, "python"))
         return false;
 
     if (container->prefix.count == 0) {

@@ -1,5 +1,6 @@
 #include "explain/input/compose.h"
 
+#include "base/scan.h"
 #include "explain/input/command.h"
 #include "explain/input/compose_keys.h"
 #include "explain/input/paste.h"
@@ -18,7 +19,7 @@ static bool may_be_yaml(Text line) {
 
     rest = text_trim_blanks(text_after(rest, 1));
     return rest.length == 0 || strchr("#&{[", rest.data[0]) || starts_as_listed(key, "x-") ||
-           is_listed(key, "version name") || compose_key_is_known(key);
+           text_is_listed(key, "version name") || compose_key_is_known(key);
 }
 
 Text compose_find(Text text) {

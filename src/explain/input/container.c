@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/scan.h"
+
 #define GPUS_MAX 64
 
 static const char SWITCHES[] =
@@ -50,7 +52,7 @@ void container_add_gpu_count(Reader *reader, LaunchWords *gpus, const char *coun
 }
 
 static void read_option(Reader *reader, Text name, const char *value, Container *out) {
-    if (is_listed(name, "-e --env")) {
+    if (text_is_listed(name, "-e --env")) {
         words_add(reader, &out->environment, value);
     } else if (text_is(name, "--gpus")) {
         const char *ids = strstr(value, "device=");
@@ -73,7 +75,7 @@ static size_t take_option(Reader *reader, LaunchWords words, Container *out) {
     const char *word = words.items[0];
     bool is_long = word[1] == '-';
     Text name = {word, is_long ? strcspn(word, "=") : 1 + strspn(word + 1, "ditPq")};
-    bool is_switch = is_long ? is_listed(name, SWITCHES) : word[name.length] == '\0';
+    bool is_switch = is_long ? text_is_listed(name, SWITCHES) : word[name.length] == '\0';
     if (!is_long && !is_switch) name.length++;
 
     const char *value = word + name.length + (word[name.length] == '=');
@@ -93,7 +95,7 @@ static size_t find_run(LaunchWords words, size_t *program) {
     for (size_t i = 0; i + 1 < words.count; i++) {
         const char *slash = strrchr(words.items[i], '/');
         Text name = text_of(slash ? slash + 1 : words.items[i]);
-        if (!is_listed(name, "docker podman nerdctl nvidia-docker docker.exe")) continue;
+        if (!text_is_listed(name, "docker podman nerdctl nvidia-docker docker.exe")) continue;
 
         size_t verb = i + 1 + (strcmp(words.items[i + 1], "container") == 0);
         if (verb == words.count || strcmp(words.items[verb], "run") != 0) continue;

@@ -1,5 +1,6 @@
 #include "explain/input/document.h"
 
+#include "base/scan.h"
 #include "base/yaml_slips.h"
 #include "explain/input/paste.h"
 #include "explain/input/shell.h"
@@ -152,7 +153,7 @@ const char *document_string(Document *document, const yaml_node_t *node) {
 
     Text text = scalar_text(node);
     bool is_plain = node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-    if (is_plain && (text.length == 0 || is_listed(text, "~ null"))) return NULL;
+    if (is_plain && (text.length == 0 || text_is_listed(text, "~ null"))) return NULL;
 
     /* YAML's escapes can spell control characters. */
     return shell_interpolate(document->reader, paste_clean(document->reader, text));

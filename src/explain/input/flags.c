@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/scan.h"
 #include "explain/input/shell.h"
 
 const char *flags_spell(Reader *reader, Text name) {
@@ -21,8 +22,9 @@ static bool is_flag(const char *word) {
 /* It matters only where the model follows one. */
 static bool is_switch(const char *name) {
     return starts_as_listed(text_of(name), "enable- disable- no- skip- O0 O1 O2 O3") ||
-           is_listed(text_of(name), "enforce-eager trust-remote-code async-scheduling headless "
-                                    "language-model-only is-embedding serve");
+           text_is_listed(text_of(name),
+                          "enforce-eager trust-remote-code async-scheduling headless "
+                          "language-model-only is-embedding serve");
 }
 
 static const char *model_flags(LaunchEngine engine) {

@@ -1,5 +1,6 @@
 #include "explain/input/logged.h"
 
+#include "base/scan.h"
 #include "explain/input/command.h"
 #include "explain/input/flags.h"
 #include "explain/input/secrets.h"
@@ -111,13 +112,14 @@ static void add_flag(Reader *reader, LaunchWords *words, Text name, Text value) 
     bool is_dict = starts_as_listed(value, "{") && text_ends_with(value, text_of("}"));
     bool is_list = starts_as_listed(value, "[") && text_ends_with(value, text_of("]"));
     bool has_objects = find_text(value, "(") || find_text(value, "<");
-    if (is_listed(value, "None [] {} ''") || !(is_dict || is_list ? !has_objects : is_plain(value)))
+    if (text_is_listed(value, "None [] {} ''") ||
+        !(is_dict || is_list ? !has_objects : is_plain(value)))
         return;
 
     const char *flag = text_is(name, "max_seq_len") ? "max-model-len" : flags_spell(reader, name);
     words_add(reader, words,
               reader_format(reader, text_is(value, "False") ? "--no-%s" : "--%s", flag));
-    if (is_listed(value, "True False")) return;
+    if (text_is_listed(value, "True False")) return;
 
     if (text_starts_with(value, text_of("torch."))) value = text_after(value, strlen("torch."));
     if (secret_is_named(name))
@@ -132,8 +134,8 @@ static void add_flag(Reader *reader, LaunchWords *words, Text name, Text value) 
 
 static bool bears_on_memory(Text name, Text value) {
     for (size_t i = 0; i < COUNT(SETTINGS); i++)
-        if (is_listed(name, SETTINGS[i].names))
-            return !text_is(value, "False") && !is_listed(unquoted(value), SETTINGS[i].unset);
+        if (text_is_listed(name, SETTINGS[i].names))
+            return !text_is(value, "False") && !text_is_listed(unquoted(value), SETTINGS[i].unset);
     return false;
 }
 
@@ -167,7 +169,7 @@ static Launch read_members(Reader *reader, LaunchEngine engine, const char *at, 
         Text value = text_after(buffer_text(&member), start);
         if (name.length == 0 || name_length(name, "_") != name.length) break;
 
-        if (!is_listed(name, MODEL_NAMES)) {
+        if (!text_is_listed(name, MODEL_NAMES)) {
             if (are_given || bears_on_memory(name, value)) add_flag(reader, &flags, name, value);
         } else if (!model && unquoted(value).length != value.length) {
             model = reader_keep(reader, unquoted(value));

@@ -6,11 +6,6 @@
 
 #define ESCAPE_BYTES_MAX 256
 
-static void add_character(Buffer *out, uint32_t code) {
-    char bytes[UTF8_BYTES_MAX];
-    buffer_add(out, (Text){bytes, utf8_encode(code, bytes)});
-}
-
 static uint32_t utf16_unit(Text text, size_t at, bool big_endian) {
     const uint8_t *bytes = (const uint8_t *)text.data + at;
     return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
@@ -32,7 +27,7 @@ static Text from_utf16(Reader *reader, Text text, bool big_endian) {
         } else if ((code & 0xF800) == 0xD800) {
             code = '?';
         }
-        add_character(&out, code);
+        utf8_append(&out, code);
     }
     return buffer_text(&out);
 }

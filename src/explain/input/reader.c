@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/scan.h"
+
 void *reader_take(Reader *reader, size_t count, size_t item_bytes) {
     void *taken = reader->overflowed ? NULL : arena_try_take(reader->arena, count, item_bytes);
     if (!taken) reader->overflowed = true;
@@ -74,21 +76,8 @@ const char *words_lookup(LaunchWords assignments, Text name) {
     return NULL;
 }
 
-static bool any_listed(Text word, const char *list, bool (*matches)(Text, Text)) {
-    while (*list) {
-        Text item = {list, strcspn(list, " ")};
-        if (matches(word, item)) return true;
-        list += item.length + strspn(list + item.length, " ");
-    }
-    return false;
-}
-
-bool is_listed(Text word, const char *list) {
-    return any_listed(word, list, text_equals);
-}
-
 bool starts_as_listed(Text word, const char *list) {
-    return any_listed(word, list, text_starts_with);
+    return text_matches_listed(word, list, text_starts_with);
 }
 
 const char *find_text(Text text, const char *wanted) {

@@ -31,8 +31,7 @@ LaunchWords words_after(LaunchWords words, size_t skipped);
 /* The value of the last NAME=value, or NULL. */
 const char *words_lookup(LaunchWords assignments, Text name);
 
-/* Whether `word` is in a list that is separated by spaces, or starts with something in it. */
-bool is_listed(Text word, const char *list);
+/* Whether `word` starts with something in a list that is separated by spaces. */
 bool starts_as_listed(Text word, const char *list);
 
 /* NULL when it is not there. */

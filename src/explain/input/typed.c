@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/scan.h"
 #include "base/utf8.h"
 
 #define LINES_MAX 256
@@ -141,10 +142,11 @@ static bool awaits_value(Text word) {
 
     return text_is(word, "serve") ||
            (starts_with_flag(word) &&
-            is_listed(text_after(word, start),
-                      "m model path name size len length dtype utilization static seqs tokens "
-                      "requests parser key token host port quantization template backend format "
-                      "config tp pp dp"));
+            text_is_listed(
+                text_after(word, start),
+                "m model path name size len length dtype utilization static seqs tokens "
+                "requests parser key token host port quantization template backend format "
+                "config tp pp dp"));
 }
 
 /* Whether `next` is the rest of a command that a terminal or a mail program wrapped. */
@@ -154,7 +156,7 @@ static bool is_wrapped(Text first, Text previous, Text next) {
     if (is_assignment(first) && !find_program(first)) return false;
 
     Text last = last_word(text_trim_blanks(previous));
-    if (is_listed(last, "& ;") || text_ends_with(last, text_of(";"))) return false;
+    if (text_is_listed(last, "& ;") || text_ends_with(last, text_of(";"))) return false;
     if (find_program(next)) return find_container(first) || text_is(last, "command:");
     if (find_text(next, " -")) return true;
 

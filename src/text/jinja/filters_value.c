@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
+#include "base/scan.h"
 #include "text/jinja/builtin.h"
 #include "text/jinja/numeral.h"
 #include "text/jinja/operator.h"
@@ -43,12 +43,10 @@ static Text unsigned_part(Render *render, Value string, bool *negative) {
     return text_after(text, *negative || text_starts_with(text, text_of("+")));
 }
 
-static bool is_word(Text text, const char *word) {
-    return text.length == strlen(word) && strncasecmp(text.data, word, text.length) == 0;
-}
-
 static bool is_float_numeral(Text text) {
-    if (is_word(text, "inf") || is_word(text, "infinity") || is_word(text, "nan")) return true;
+    if (text_is_caseless(text, "inf") || text_is_caseless(text, "infinity") ||
+        text_is_caseless(text, "nan"))
+        return true;
 
     size_t whole = numeral_digits_length(text, 10);
     size_t fraction = 0;

@@ -1,14 +1,9 @@
 /* literal.c: numbers and strings as a template spells them. */
 #include "base/buffer.h"
+#include "base/scan.h"
 #include "text/jinja/compiler.h"
 #include "text/jinja/numeral.h"
 #include "text/jinja/unicode.h"
-
-static Text take_bytes(Text *rest, size_t count) {
-    Text taken = {rest->data, count};
-    *rest = text_after(*rest, count);
-    return taken;
-}
 
 /* The length of a fraction and an exponent, either of which may be missing. */
 static size_t float_tail_length(Text text) {
@@ -28,7 +23,7 @@ Value lex_number(Compiler *compiler, Text *rest, bool may_be_float) {
     if (length == 0) compiler_fail(compiler, line, "this number has no digits");
 
     size_t tail = may_be_float && base == 10 ? float_tail_length(text_after(*rest, length)) : 0;
-    Text numeral = take_bytes(rest, length + tail);
+    Text numeral = text_take(rest, length + tail);
 
     if (tail > 0) {
         double real;
@@ -43,11 +38,6 @@ Value lex_number(Compiler *compiler, Text *rest, bool may_be_float) {
     if (base == 10 && numeral.data[0] == '0' && integer != 0)
         compiler_fail(compiler, line, "an integer cannot start with 0");
     return int_value(integer);
-}
-
-static void add_character(Buffer *out, uint32_t code) {
-    char bytes[UTF8_BYTES_MAX];
-    buffer_add(out, (Text){bytes, utf8_encode(code, bytes)});
 }
 
 static uint32_t take_code(Compiler *compiler, Text *rest, uint32_t base, size_t least,
@@ -67,7 +57,7 @@ static uint32_t take_code(Compiler *compiler, Text *rest, uint32_t base, size_t 
         compiler_fail(compiler, compiler->lexer.line,
                       "surrogate escapes are not supported; write the character itself");
 
-    take_bytes(rest, count);
+    text_take(rest, count);
     return code;
 }
 
@@ -77,7 +67,7 @@ static void take_escape(Compiler *compiler, Text *rest, Buffer *out) {
     static const char meanings[] = "\a\b\f\n\r\t\v\\'\"";
 
     if (unicode_digit_value((uint8_t)rest->data[0]) < 8) {
-        add_character(out, take_code(compiler, rest, 8, 1, 3));
+        utf8_append(out, take_code(compiler, rest, 8, 1, 3));
         return;
     }
 
@@ -88,7 +78,7 @@ static void take_escape(Compiler *compiler, Text *rest, Buffer *out) {
     if (letter) {
         buffer_add_char(out, meanings[letter - letters]);
     } else if (hex_digits > 0) {
-        add_character(out, take_code(compiler, rest, 16, hex_digits, hex_digits));
+        utf8_append(out, take_code(compiler, rest, 16, hex_digits, hex_digits));
     } else if (code == 'N') {
         compiler_fail(compiler, compiler->lexer.line,
                       "\\N escapes are not supported; write the character itself");
@@ -111,7 +101,7 @@ static void take_quoted(Compiler *compiler, Text *rest, Buffer *out) {
         if (code == '\\' && rest->length > 0)
             take_escape(compiler, rest, out);
         else
-            add_character(out, code);
+            utf8_append(out, code);
     }
     compiler_fail(compiler, compiler->lexer.line, "this string has no closing quote");
 }

@@ -1,6 +1,7 @@
 #include "text/reply/call.h"
 
 #include "base/json_writer.h"
+#include "base/scan.h"
 #include "base/utf8.h"
 #include "text/reply/harmony.h"
 #include "text/reply/markers.h"
@@ -76,7 +77,7 @@ static bool take_parameter(Text *rest, CallStyle style, Parameter *parameter) {
 }
 
 static bool is_key(Text key) {
-    return key.length <= KEY_BYTES_MAX && !contains(key, "<");
+    return key.length <= KEY_BYTES_MAX && !text_contains(key, "<");
 }
 
 /* A forced call has JSON in place of the tags. */

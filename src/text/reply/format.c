@@ -1,26 +1,30 @@
 #include "text/reply/format.h"
 
+#include "base/scan.h"
 #include "text/reply/markers.h"
 #include "text/reply/take.h"
 
 static CallStyle call_style_of(Text source) {
-    if (contains(source, "<|channel|>")) return CALLS_HARMONY;
-    if (contains(source, "<arg_key>")) return CALLS_GLM;
-    if (contains(source, "<function=") && contains(source, "<parameter=")) return CALLS_QWEN_XML;
+    if (text_contains(source, "<|channel|>")) return CALLS_HARMONY;
+    if (text_contains(source, "<arg_key>")) return CALLS_GLM;
+    if (text_contains(source, "<function=") && text_contains(source, "<parameter="))
+        return CALLS_QWEN_XML;
 
-    if (contains(source, "[TOOL_CALLS]"))
-        return contains(source, "[ARGS]") ? CALLS_MISTRAL : CALLS_MISTRAL_LIST;
-    if (contains(source, DEEPSEEK_CALL_OPEN))
-        return contains(source, "```json") ? CALLS_DEEPSEEK_V3 : CALLS_DEEPSEEK_V3_1;
+    if (text_contains(source, "[TOOL_CALLS]"))
+        return text_contains(source, "[ARGS]") ? CALLS_MISTRAL : CALLS_MISTRAL_LIST;
+    if (text_contains(source, DEEPSEEK_CALL_OPEN))
+        return text_contains(source, "```json") ? CALLS_DEEPSEEK_V3 : CALLS_DEEPSEEK_V3_1;
 
-    bool is_llama = contains(source, "<|start_header_id|>") && !contains(source, "<tool_call>");
+    bool is_llama =
+        text_contains(source, "<|start_header_id|>") && !text_contains(source, "<tool_call>");
     return is_llama ? CALLS_LLAMA : CALLS_HERMES;
 }
 
 static ReasoningStyle reasoning_style_of(Text source) {
-    if (contains(source, "<|channel|>")) return REASONING_HARMONY;
-    if (contains(source, "[THINK]")) return REASONING_MISTRAL;
-    if (contains(source, "<think>") || contains(source, "</think>")) return REASONING_THINK_TAGS;
+    if (text_contains(source, "<|channel|>")) return REASONING_HARMONY;
+    if (text_contains(source, "[THINK]")) return REASONING_MISTRAL;
+    if (text_contains(source, "<think>") || text_contains(source, "</think>"))
+        return REASONING_THINK_TAGS;
     return REASONING_NONE;
 }
 

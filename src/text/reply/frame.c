@@ -1,5 +1,6 @@
 #include "text/reply/frame.h"
 
+#include "base/scan.h"
 #include "base/utf8.h"
 #include "text/reply/markers.h"
 #include "text/reply/parser.h"
@@ -94,7 +95,7 @@ static void follow_edge(Frame *frame, const Edge *edge, Text text) {
     frame->tags_start = frame->length;
 
     /* A message with a recipient is a call, whose arguments are still to come. */
-    if (frame->state == FRAME_HEADER && contains((Text){text.data, frame->length}, "to="))
+    if (frame->state == FRAME_HEADER && text_contains((Text){text.data, frame->length}, "to="))
         frame->state = FRAME_IN_TAGS;
 }
 

@@ -2,15 +2,10 @@
 
 #include <ctype.h>
 
+#include "base/scan.h"
 #include "base/utf8.h"
 
 #define JSON_DEPTH_MAX 128
-
-static Text take_bytes(Text *rest, size_t count) {
-    Text taken = {rest->data, count};
-    *rest = text_after(*rest, count);
-    return taken;
-}
 
 static bool is_one_of(char c, const char *set) {
     return c != '\0' && strchr(set, c) != NULL;
@@ -19,19 +14,19 @@ static bool is_one_of(char c, const char *set) {
 static bool take_one_of(Text *rest, const char *set) {
     if (rest->length == 0 || !is_one_of(rest->data[0], set)) return false;
 
-    take_bytes(rest, 1);
+    text_take(rest, 1);
     return true;
 }
 
 void skip_blanks(Text *rest) {
-    while (rest->length > 0 && is_blank(rest->data[0])) take_bytes(rest, 1);
+    while (rest->length > 0 && is_blank(rest->data[0])) text_take(rest, 1);
 }
 
 bool take_literal(Text *rest, const char *literal) {
     skip_blanks(rest);
     if (!text_starts_with(*rest, text_of(literal))) return false;
 
-    take_bytes(rest, strlen(literal));
+    text_take(rest, strlen(literal));
     return true;
 }
 
@@ -39,8 +34,8 @@ bool take_until(Text *rest, const char *closer, Text *before) {
     const char *found = memmem(rest->data, rest->length, closer, strlen(closer));
     if (!found) return false;
 
-    *before = take_bytes(rest, (size_t)(found - rest->data));
-    take_bytes(rest, strlen(closer));
+    *before = text_take(rest, (size_t)(found - rest->data));
+    text_take(rest, strlen(closer));
     return true;
 }
 
@@ -51,7 +46,7 @@ Text take_word(Text *rest) {
     while (length < rest->length && (uint8_t)rest->data[length] > ' ' &&
            !is_one_of(rest->data[length], "\"\\<>[]{}"))
         length++;
-    return take_bytes(rest, length);
+    return text_take(rest, length);
 }
 
 Text take_characters(Text *rest, size_t bytes_max) {
@@ -62,13 +57,13 @@ Text take_characters(Text *rest, size_t bytes_max) {
         if (next > bytes_max) break;
         length = next;
     }
-    return take_bytes(rest, length);
+    return text_take(rest, length);
 }
 
 static bool take_digits(Text *rest) {
     size_t length = 0;
     while (length < rest->length && isdigit((uint8_t)rest->data[length])) length++;
-    return take_bytes(rest, length).length > 0;
+    return text_take(rest, length).length > 0;
 }
 
 static bool take_number(Text *rest) {
@@ -93,7 +88,7 @@ static bool take_string(Text *rest) {
     if (!take_literal(rest, "\"")) return false;
 
     while (rest->length > 0) {
-        uint8_t c = (uint8_t)take_bytes(rest, 1).data[0];
+        uint8_t c = (uint8_t)text_take(rest, 1).data[0];
         if (c == '"') return true;
         if (c < ' ' || (c == '\\' && !take_escape(rest))) return false;
     }

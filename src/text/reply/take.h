@@ -9,10 +9,6 @@ static inline bool is_blank(char c) {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-static inline bool contains(Text text, const char *part) {
-    return memmem(text.data, text.length, part, strlen(part)) != NULL;
-}
-
 void skip_blanks(Text *rest);
 
 /* Skips blanks first. Takes nothing else when it fails. */
