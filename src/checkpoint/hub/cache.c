@@ -11,6 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/os.h"
+#include "base/user_folder.h"
 #include "checkpoint/source.h"
 
 void cache_explain_errno(const char *path, Error *err) {
@@ -21,15 +22,8 @@ void cache_explain_errno(const char *path, Error *err) {
                       : "set HF_HOME to a folder that you can write to");
 }
 
-/* Makes the folder before each slash. */
 static bool make_parents(Path path, Error *err) {
-    for (char *slash = strchr(path.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (!folder_exists(path.text) && mkdir(path.text, 0777) != 0 && errno != EEXIST)
-            return fail_to_write(path.text, err);
-        *slash = '/';
-    }
-    return true;
+    return folders_make_above(&path, 0777) || fail_to_write(path.text, err);
 }
 
 bool cache_locate(Cache *cache, const char *root, const HubName *name, Error *err) {

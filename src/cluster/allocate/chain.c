@@ -102,6 +102,7 @@ static void cut(const ChainSearch *search, Chain *chain) {
 }
 
 static uint32_t draw(ChainSearch *search, uint32_t bound) {
+    CHECK(bound > 0);
     return (uint32_t)(hash_mix(search->seed++) % bound);
 }
 
