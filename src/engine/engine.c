@@ -1,51 +1,7 @@
-#include "engine/engine.h"
-
 #include <math.h>
-#include <time.h>
 
 #include "base/os.h"
-#include "engine/pipeline.h"
-#include "engine/scheduler.h"
-
-#define ENGINE_STACK_BYTES (256 * KIB)
-
-/* How often a sleeping engine looks whether a grace period is over. */
-#define GRACE_TICK_NANOSECONDS 100000000
-
-/* Engines that take turns on one thread. */
-typedef struct Rota {
-    Engine *first;
-    double clock; /* The latest turn's place in time. */
-
-    pthread_t thread;
-    bool has_thread;
-
-    pthread_mutex_t lock; /* Guards `stopping`, and what each engine has under it. */
-    pthread_cond_t wake;
-    bool stopping;
-} Rota;
-
-struct Engine {
-    Scheduler *scheduler;
-    Pipeline *pipeline;
-    uint32_t embedding_dims;
-    uint32_t depth_max;
-    Ending ending;
-    Pace pace;
-    EngineClock time;
-
-    Rota *rota;
-    Engine *next;
-    double clock; /* Moves on by the seconds that its steps take. The earliest has the next turn. */
-
-    /* Under the rota's lock. */
-    RequestQueue arrivals;
-    EngineStats stats;
-    bool has_cancellations;
-    uint32_t depth;   /* 0 while suspended. */
-    double grace_end; /* Infinite while the model is available. */
-    Error reason;     /* The latest, which outlasts its suspension. */
-};
+#include "engine/engine_state.h"
 
 static double real_seconds(void *context) {
     (void)context;
@@ -96,13 +52,6 @@ Engine *engine_layout(Arena *arena, EngineModel model, EngineSizes sizes) {
         .grace_end = INFINITY,
     };
     return engine;
-}
-
-void engine_join(Engine *engine, Engine *first) {
-    engine->rota = first->rota;
-    engine->next = first->next;
-    first->next = engine;
-    kv_pool_join(scheduler_pool(engine->scheduler), scheduler_pool(first->scheduler));
 }
 
 uint32_t engine_embedding_dims(const Engine *engine) {
@@ -261,7 +210,7 @@ static void collect(Engine *engine, const Flight *oldest) {
     }
 }
 
-static bool take_turn(Engine *engine, bool others_wait) {
+bool engine_take_turn(Engine *engine, bool others_wait) {
     double start = now(engine);
     fill_pipeline(engine, others_wait);
 
@@ -274,87 +223,11 @@ static bool take_turn(Engine *engine, bool others_wait) {
 }
 
 bool engine_step(Engine *engine) {
-    return take_turn(engine, false);
-}
-
-/* The thread. */
-
-static bool holds_requests(const Engine *engine) {
-    return engine->arrivals.count + engine->stats.running + engine->stats.waiting > 0;
-}
-
-static bool has_work(const Engine *engine) {
-    if (!holds_requests(engine)) return false;
-    return engine->depth > 0 || scheduler_oldest(engine->scheduler) || engine->has_cancellations ||
-           grace_is_over(engine);
-}
-
-/* The busy engine that has had the least time, if any. Time spent idle earns none. */
-static Engine *next_in_turn(Rota *rota, uint32_t *busy_count) {
-    Engine *next = NULL;
-    *busy_count = 0;
-
-    for (Engine *engine = rota->first; engine; engine = engine->next) {
-        if (!has_work(engine)) continue;
-
-        ++*busy_count;
-        if (engine->clock < rota->clock) engine->clock = rota->clock;
-        if (!next || engine->clock < next->clock) next = engine;
-    }
-
-    if (next) rota->clock = next->clock;
-    return next;
-}
-
-static bool awaits_grace_end(const Rota *rota) {
-    for (const Engine *engine = rota->first; engine; engine = engine->next)
-        if (!is_available(engine) && holds_requests(engine)) return true;
-    return false;
-}
-
-static void sleep_for_a_tick(Rota *rota) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-
-    long nanoseconds = until.tv_nsec + GRACE_TICK_NANOSECONDS;
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    pthread_cond_timedwait(&rota->wake, &rota->lock, &until);
-}
-
-/* NULL once the engines are stopping. */
-static Engine *wait_for_work(Rota *rota, uint32_t *busy_count) {
-    Engine *next = NULL;
-
-    pthread_mutex_lock(&rota->lock);
-    while (!rota->stopping) {
-        next = next_in_turn(rota, busy_count);
-        if (next) break;
-
-        if (awaits_grace_end(rota))
-            sleep_for_a_tick(rota);
-        else
-            pthread_cond_wait(&rota->wake, &rota->lock);
-    }
-    pthread_mutex_unlock(&rota->lock);
-    return next;
-}
-
-static void *rota_main(void *rota) {
-    uint32_t busy_count = 0;
-
-    for (Engine *engine; (engine = wait_for_work(rota, &busy_count));)
-        take_turn(engine, busy_count > 1);
-    return NULL;
-}
-
-bool engine_start(Engine *engine, Error *err) {
-    Rota *rota = engine->rota;
-    rota->has_thread = os_thread_start(&rota->thread, ENGINE_STACK_BYTES, rota_main, rota, err);
-    return rota->has_thread;
+    return engine_take_turn(engine, false);
 }
 
 /* The pipeline may read a request until its steps are back. */
-static void wind_up(Engine *engine) {
+void engine_wind_up(Engine *engine) {
     catch_up(engine);
     roster_drop_all(scheduler_roster(engine->scheduler), NULL);
 
@@ -363,15 +236,16 @@ static void wind_up(Engine *engine) {
     publish_stats(engine);
 }
 
-void engine_stop(Engine *engine) {
-    Rota *rota = engine->rota;
+static bool holds_requests(const Engine *engine) {
+    return engine->arrivals.count + engine->stats.running + engine->stats.waiting > 0;
+}
 
-    lock(engine);
-    rota->stopping = true;
-    wake_and_unlock(engine);
+bool engine_has_work(const Engine *engine) {
+    if (!holds_requests(engine)) return false;
+    return engine->depth > 0 || scheduler_oldest(engine->scheduler) || engine->has_cancellations ||
+           grace_is_over(engine);
+}
 
-    if (rota->has_thread) pthread_join(rota->thread, NULL);
-    rota->has_thread = false;
-
-    for (Engine *member = rota->first; member; member = member->next) wind_up(member);
+bool engine_awaits_grace_end(const Engine *engine) {
+    return !is_available(engine) && holds_requests(engine);
 }

@@ -16,6 +16,7 @@ import pytest
 import tiny_models
 from api_support import CHAT_ANSWER, EOS, write_scripted_model
 from harness import Server, driver, plan
+from test_replay import REASON, Fragile
 
 pytestmark = pytest.mark.slow
 
@@ -255,3 +256,23 @@ def test_it_shows_how_far_loading_has_got(browser, expect):
     ):
         expect(page.locator("#loading")).to_contain_text("reading weights")
         expect(page.get_by_role("progressbar")).to_have_attribute("value", "0.25")
+
+
+def test_it_says_why_a_model_is_unavailable(browser, expect, tiny):
+    with Fragile(tiny(), joins=False) as server, visit(browser, server.url, **PHONE) as page:
+        status, reason = page.locator("#status"), page.locator("#reason")
+        expect(status).to_have_text("Waiting")
+        expect(reason).to_have_text("no machine has joined")
+        server.join()
+        expect(status).to_have_text("Serving")
+
+        server.order("break", 1, 0, REASON)
+        assert server.http.post("/v1/completions", json={"prompt": "hi"}).status_code == 503
+        expect(status).to_have_text("Unavailable")
+        expect(reason).to_have_text(REASON)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        photograph(page, "unavailable")
+
+        server.order("resume")
+        expect(status).to_have_text("Serving")
+        expect(reason).to_be_hidden()

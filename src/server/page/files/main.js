@@ -20,10 +20,12 @@ const STATUS = {
 let shownPlan = "";
 
 // When the server is lost or stopping, the view that was there stays.
-function enter(state, reason) {
+function enter(state, reason = "") {
   const before = document.body.dataset.state;
   document.body.dataset.state = state;
-  setText(byId("status"), reason ? `${STATUS[state]}: ${reason}` : STATUS[state]);
+  setText(byId("status"), STATUS[state]);
+  setText(byId("reason"), reason);
+  byId("reason").hidden = !reason;
   if (state === "lost" || state === "stopping") return;
 
   document.querySelector("main").hidden = byId("to-chat").hidden = state !== "ready" && state !== "unavailable";

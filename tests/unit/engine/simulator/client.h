@@ -16,6 +16,7 @@ typedef struct Client {
     uint64_t number; /* In the order of arrival. */
 
     bool has_cancelled;
+    bool has_outlived_grace;
     bool awaits_step_end;
     bool is_released;
 

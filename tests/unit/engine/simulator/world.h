@@ -128,7 +128,7 @@ static inline void take_answer(World *world, Served *model, Client *client) {
 
     Error reason;
     if (engine_gave_up_on(client->request, &reason)) {
-        CHECK(world->seconds >= model->grace_end && strcmp(reason.message, REASON) == 0);
+        CHECK(client->has_outlived_grace && strcmp(reason.message, REASON) == 0);
         world->tally->given_up++;
     } else if (request_progress(client->request).finish == FINISH_CANCELLED) {
         CHECK(client->has_cancelled);
@@ -172,6 +172,7 @@ static inline void check_clients(World *world, Served *model) {
     for (Client *client = model->clients; client < model->clients + CLIENTS_MAX; client++) {
         if (!client->request) continue;
         CHECK(!client->awaits_step_end);
+        client->has_outlived_grace |= world->seconds >= model->grace_end;
 
         if (client->is_released) {
             take_answer(world, model, client);
