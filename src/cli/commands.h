@@ -9,6 +9,7 @@
 bool command_plan(const Options *options, Error *err);
 bool command_serve(const Options *options, Error *err);
 bool command_run(const Options *options, Error *err);
+bool command_join(const Options *options, Error *err);
 bool command_explain(const Options *options, Error *err);
 bool command_pull(const Options *options, Error *err);
 bool command_check(const Options *options, Error *err);

@@ -13,6 +13,12 @@ static void describe_sizes(const Plan *plan, Part part, Buffer *out) {
                       count_text(sizes.max_num_batched_tokens).text);
 }
 
+static size_t link_bytes(const Plan *plan) {
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < plan->device_count; i++) bytes += plan->devices[i].link_bytes;
+    return bytes;
+}
+
 static void describe_part(const Plan *plan, const Demand *demand, Part part, Buffer *out) {
     if (plan->model_count == 1) describe_sizes(plan, part, out);
     if (part == PART_REQUESTS) buffer_add_string(out, "  tokenizer, bodies and queued answers");
@@ -24,7 +30,9 @@ static void describe_part(const Plan *plan, const Demand *demand, Part part, Buf
     else
         buffer_add_string(out, "  code, stacks, connections and page tables");
 
-    if (plan->devices[0].device.host_name)
+    if (plan->is_elastic)
+        buffer_format(out, ", and %s for ZeroMQ", size_text(link_bytes(plan)).text);
+    else if (plan->devices[0].device.host_name)
         buffer_format(out, ", and %s for each rank's MPI", size_text(MPI_BYTES).text);
 }
 
@@ -91,6 +99,13 @@ static void print_rank(const Terminal *terminal, const Device *device) {
     paint(terminal, FAINT, note);
 }
 
+static void print_member(const Terminal *terminal, const PlannedDevice *on) {
+    char note[160];
+    snprintf(note, sizeof note, "  %s, %s", on->device.host_name,
+             on->address ? on->address : "the head");
+    paint(terminal, FAINT, note);
+}
+
 static void print_row(const Terminal *terminal, const Plan *plan, const PlannedDevice *on) {
     const Device *device = &on->device;
     SizeText total = size_text(on->demand.total);
@@ -107,8 +122,13 @@ static void print_row(const Terminal *terminal, const Plan *plan, const PlannedD
     fprintf(out, " %10s  %10s", total.text, size_text(device->limit_bytes).text);
     print_layers(out, plan, on);
 
-    if (device->host_name) print_rank(terminal, device);
-    if (on->demand.total == 0) paint(terminal, FAINT, "  unused");
+    if (plan->is_elastic)
+        print_member(terminal, on);
+    else if (device->host_name)
+        print_rank(terminal, device);
+
+    if (on->demand.total == 0)
+        paint(terminal, FAINT, plan->is_elastic ? "  stands by" : "  unused");
     if (on->demand.total > device->limit_bytes) paint(terminal, BOLD_RED, "  over");
     fputc('\n', out);
 }
@@ -134,7 +154,7 @@ static void print_table(const Terminal *terminal, const Plan *plan) {
 }
 
 void device_view_print(const Terminal *terminal, const Plan *plan) {
-    if (plan->device_count == 1)
+    if (plan->device_count == 1 && !plan->is_elastic)
         print_lone_device(terminal, plan);
     else
         print_table(terminal, plan);

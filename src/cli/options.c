@@ -41,6 +41,10 @@ static bool read_operand(const char *word, size_t index, Options *options, Error
         options->input = word;
         return true;
     }
+    if (command->id == COMMAND_JOIN) {
+        options->cluster = word;
+        return true;
+    }
     if (command->id == COMMAND_RUN && index == 1) {
         options->prompt = word;
         return true;
@@ -176,6 +180,8 @@ void options_print_others(FILE *out, const Options *options) {
         fprintf(out, " --%s ", flag->names[0]);
         if (flag->offset == offsetof(Options, api_key))
             fputs("\"$SNUG_API_KEY\"", out);
+        else if (flag->offset == offsetof(Options, cluster_key))
+            fputs("\"$SNUG_CLUSTER_KEY\"", out);
         else
             print_quoted(out, value);
     }

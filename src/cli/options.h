@@ -15,6 +15,7 @@ typedef enum CommandId {
     COMMAND_CHECK = 1 << 4,
     COMMAND_BENCH = 1 << 5,
     COMMAND_EXPLAIN = 1 << 6,
+    COMMAND_JOIN = 1 << 7,
 } CommandId;
 
 #define FLAGS_MAX 64
@@ -63,6 +64,12 @@ struct Options {
     uint32_t idle_timeout;
     const char *served_model_name;
     const char *chat_template;
+
+    const char *cluster; /* The head's address, for the head and for its workers. */
+    const char *cluster_key;
+    uint32_t cluster_timeout;
+    bool head_only;
+    const char *own_model; /* A worker's copy. */
 
     const char *system;
     float temperature; /* Negative when not given. */

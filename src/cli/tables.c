@@ -2,6 +2,7 @@
 #include <stddef.h>
 
 #include "cli/commands.h"
+#include "cluster/elastic/link/message.h"
 
 #define EXAMPLE_MODEL "Qwen/Qwen3-0.6B"
 
@@ -29,6 +30,10 @@ const Command commands[] = {
      "Chat in the terminal, or answer PROMPT or piped input once",
      {"snug run " EXAMPLE_MODEL " 'Why is the sky blue?'",
       "snug run " EXAMPLE_MODEL " --system 'Sum up the text.' < notes.txt"}, command_run},
+    {COMMAND_JOIN, "join", "[HOST:PORT]", 0, 1,
+     "Lend this machine to the cluster that snug serve --cluster heads",
+     {"snug join 192.168.1.5:7700 --cluster-key KEY",
+      "snug join --cluster-key KEY --memory 12GiB"}, command_join},
     {COMMAND_EXPLAIN, "explain", "[FILE|-] [-- COMMAND...]", 0, 1,
      "Diagnose a vLLM or SGLang log, compose file or command line, and correct it",
      {"snug explain --on RTX4090 -- vllm serve Qwen/Qwen3-8B",
@@ -53,9 +58,9 @@ const Flag flags[] = {
     {{"config"}, "FILE", "YAML with flags for all models and for each",
      PLANNING, .type = FLAG_CONFIG},
     {{"memory"}, "SIZE", "the most memory to use on each device, such as 6GiB",
-     PLANNING, STORES(FLAG_SIZE, plan.memory)},
+     PLANNING | COMMAND_JOIN, STORES(FLAG_SIZE, plan.memory)},
     {{"gpu-memory-utilization", "mem-fraction-static"}, "X", "--memory, as a share of a device",
-     PLANNING, STORES(FLAG_REAL, plan.memory_fraction), .high = 1},
+     PLANNING | COMMAND_JOIN, STORES(FLAG_REAL, plan.memory_fraction), .high = 1},
     {{"max-model-len", "context-length", "max-sequence-length", "max-seq-len"}, "N",
      "the longest prompt plus answer, in tokens",
      PLANNING, COUNTS(plan.each.sizes.max_model_len, 2, CONTEXT_MAX)},
@@ -71,9 +76,9 @@ const Flag flags[] = {
     {{"speculative"}, "none|ngram", "draft tokens from the context; the output is the same",
      PLANNING, STORES(FLAG_EITHER, plan.each.sizes.speculates)},
     {{"threads"}, "N", "compute threads (the CPUs allowed, within the quota)",
-     PLANNING, COUNTS(plan.threads, 1, 1024)},
+     PLANNING | COMMAND_JOIN, COUNTS(plan.threads, 1, 1024)},
     {{"device"}, "auto|cpu|NAME[,NAME]", "where the model runs; snug check lists the names",
-     PLANNING | COMMAND_CHECK, STORES(FLAG_STRING, device)},
+     PLANNING | COMMAND_CHECK | COMMAND_JOIN, STORES(FLAG_STRING, device)},
     {{"self-test"}, NULL, "compare each op on each GPU with the CPU's reference",
      COMMAND_CHECK, STORES(FLAG_SWITCH, self_test)},
     {{"kv-cache-dtype"}, "auto|fp8|fp8_e4m3|fp8_e5m2", "16 bits, or the back end's 8-bit cache",
@@ -115,6 +120,17 @@ const Flag flags[] = {
     {{"chat-template"}, "FILE", "a Jinja template to use in place of the model's",
      SERVING | COMMAND_RUN, STORES(FLAG_STRING, chat_template)},
 
+    {{"cluster"}, "HOST:PORT", "listen there for machines that run snug join",
+     SERVING, STORES(FLAG_STRING, cluster)},
+    {{"cluster-key"}, "KEY", "the cluster's key; or set SNUG_CLUSTER_KEY",
+     SERVING | COMMAND_JOIN, STORES(FLAG_STRING, cluster_key)},
+    {{"cluster-timeout"}, "SECONDS", "how long a machine of the cluster may be silent (5)",
+     SERVING, COUNTS(cluster_timeout, 1, PATIENCE_SECONDS_MAX)},
+    {{"head-only"}, NULL, "with --cluster, run no layers on this machine",
+     SERVING, STORES(FLAG_SWITCH, head_only)},
+    {{"model"}, "MODEL", "this machine's copy of the head's model, to read in its place",
+     COMMAND_JOIN, STORES(FLAG_STRING, own_model)},
+
     {{"system"}, "TEXT", "a system prompt", COMMAND_RUN, STORES(FLAG_STRING, system)},
     {{"temperature"}, "X", "0 is greedy (the model's default)",
      COMMAND_RUN, STORES(FLAG_REAL, temperature), .high = 100},
@@ -143,6 +159,7 @@ const Options default_options = {
     .port = 8000,
     .shutdown_timeout = 25,
     .idle_timeout = 60,
+    .cluster_timeout = 5,
     .temperature = -1,
     .seed = UINT32_MAX,
     .prompt_tokens = 512,

@@ -32,6 +32,10 @@ typedef struct PlannedDevice {
     Demand demand;
     uint32_t rank;                 /* In its tensor-parallel group. */
     LayerRange layers[MODELS_MAX]; /* Empty for a model that has no stage here. */
+
+    /* In an elastic cluster. */
+    const char *address; /* NULL for the head's machine. */
+    size_t link_bytes;   /* Of its runtime. */
 } PlannedDevice;
 
 typedef struct Remedy {
@@ -52,6 +56,9 @@ typedef struct Plan {
     char reason[512]; /* Why not. */
     Remedy remedies[REMEDIES_MAX];
     uint32_t remedy_count;
+
+    bool is_elastic;
+    size_t missing_bytes; /* That one more machine of such a cluster would need. */
 } Plan;
 
 static inline bool range_is_empty(LayerRange range) {

@@ -86,6 +86,12 @@ static void write_rank(JsonWriter *json, const Plan *plan, const PlannedDevice *
     json_put_size(json, "mpi_allowance_bytes", is_host ? MPI_BYTES : 0);
 }
 
+static void write_member(JsonWriter *json, const PlannedDevice *on) {
+    json_put_string(json, "hostname", on->device.host_name);
+    json_put_string(json, "address", on->address);
+    json_put_size(json, "link_allowance_bytes", on->link_bytes);
+}
+
 static void write_device(PlanJson *out, const PlannedDevice *on) {
     JsonWriter *json = &out->json;
 
@@ -104,7 +110,10 @@ static void write_device(PlanJson *out, const PlannedDevice *on) {
     json_end_object(json);
 
     json_put_size(json, "driver_allowance_bytes", on->demand.driver_bytes);
-    if (on->device.host_name) write_rank(json, out->plan, on);
+    if (out->plan->is_elastic)
+        write_member(json, on);
+    else if (on->device.host_name)
+        write_rank(json, out->plan, on);
     write_stages(out, on);
     json_end_object(json);
 }
@@ -128,6 +137,7 @@ void plan_write_json(const Plan *plan, const char *const *names, Buffer *out) {
     json_put_bool(json, "fits", plan->fits);
     json_put_string(json, "reason", plan->fits ? NULL : plan->reason);
     json_put_bool(json, "estimated", plan->estimated);
+    if (plan->is_elastic) json_put_size(json, "missing_bytes", plan->missing_bytes);
 
     json_begin_array(json, "models");
     for (uint32_t i = 0; i < plan->model_count; i++) write_model(&writing, i);

@@ -1,6 +1,7 @@
 #include <signal.h>
 
 #include "base/os.h"
+#include "cli/clustered.h"
 #include "cli/commands.h"
 #include "cli/ranked.h"
 #include "cli/serving.h"
@@ -44,6 +45,10 @@ static bool serve_on_own_ranks(Planned *planned, const Options *options, double 
 bool command_serve(const Options *options, Error *err) {
     double started = os_seconds();
     signal(SIGPIPE, SIG_IGN);
+    if (options->cluster) return clustered_serve(options, err);
+    if (options->head_only || options->cluster_key)
+        return usage_error(err, "--head-only and --cluster-key are for a cluster's head; add "
+                                "--cluster HOST:PORT, or leave them out");
     if (ranked_is_launched(options)) return ranked_serve(options, err);
 
     Planned planned;

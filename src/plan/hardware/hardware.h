@@ -19,8 +19,9 @@ typedef struct Device {
     Gpu *gpu;          /* NULL for a CPU. */
     bool is_only_host; /* It takes no layers. */
 
+    const char *host_name; /* NULL for a plan of one process. */
+
     /* In a job of ranks; else zero. */
-    const char *host_name;
     uint32_t process; /* The rank whose device it is. */
     uint32_t thread_count;
     uint32_t neighbours; /* The ranks that have a part of this memory. */

@@ -15,6 +15,7 @@ static PlannedDevice *add_device(Chart *chart, uint32_t machine, const Member *m
 
     chart->devices[index] = member->device;
     chart->hosts[index] = member->host;
+    chart->addresses[index] = member->address;
     chart->products[index] = (Product){
         kind == DEVICE_CPU ? cpu_product->name : chart->devices[index].text, .kind = kind};
 
@@ -26,7 +27,9 @@ static PlannedDevice *add_device(Chart *chart, uint32_t machine, const Member *m
                                    .limit_bytes = limit_bytes,
                                    .safe_bytes = limit_bytes,
                                    .limit_phrase = "its machine",
+                                   .host_name = chart->hosts[index].text,
                                }};
+    if (machine != OWN_MEMBER) planned->address = chart->addresses[index].text;
     return planned;
 }
 
@@ -45,6 +48,7 @@ static PlannedDevice *add_member(Chart *chart, uint32_t machine, const Member *m
     device->layers[0] = lender->held;
     device->demand = member->demand.device;
     demand_add(&host->demand, &member->demand.host);
+    host->link_bytes = tenancy_link_bytes();
     chart->plan.models[0].stage_count++;
     return host;
 }
@@ -58,6 +62,7 @@ void chart_draw(Chart *chart, const Plan *front, const Member *members) {
         PlannedDevice *host = add_member(chart, OWN_MEMBER, &members[OWN_MEMBER]);
 
         demand_add(&host->demand, &own->demand);
+        host->link_bytes += own->link_bytes;
         host->device.limit_bytes = own->device.limit_bytes;
         host->device.limit_phrase = own->device.limit_phrase;
     }

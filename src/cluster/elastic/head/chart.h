@@ -11,6 +11,7 @@ typedef struct Chart {
     Product products[DEVICES_MAX];
     Name devices[DEVICES_MAX];
     Name hosts[DEVICES_MAX];
+    Name addresses[DEVICES_MAX];
 } Chart;
 
 /* How many of a plan's devices a lender is. */

@@ -47,7 +47,7 @@ StageSpec head_front(const Plan *plan) {
 }
 
 /* A step in flight, or an answer, is on its way to or from one worker. */
-size_t head_link_bytes(const Plan *plan) {
+static size_t head_link_bytes(const Plan *plan) {
     size_t busy_count = engine_depth_max(plan->models[0].whole.sizes) + ANSWERS_MAX;
     return LENDERS_MAX * CONNECTION_IDLE_BYTES + STRANGERS_MAX * STRANGER_BYTES +
            busy_count * CONNECTION_BUSY_BYTES;
@@ -69,7 +69,7 @@ static void choose_sizes(Plan *plan) {
     model->decode_ceiling = 0;
 }
 
-void head_plan(Plan *plan, size_t kept_bytes) {
+void head_plan(Plan *plan, const char *host_name, size_t kept_bytes) {
     const PlannedModel *model = &plan->models[0];
     choose_sizes(plan);
 
@@ -85,11 +85,14 @@ void head_plan(Plan *plan, size_t kept_bytes) {
     *own = (PlannedDevice){
         .device = plan->devices[own->device.host].device,
         .demand = load_demand(&load, process_allowance(0, held, plan->flags.serves_tls)),
+        .link_bytes = head_link_bytes(plan),
     };
     own->device.product = cpu_product;
     own->device.gpu = NULL;
     own->device.host = 0;
+    own->device.host_name = host_name;
 
+    plan->is_elastic = true;
     plan->device_count = 1;
     plan->remedy_count = 0;
     plan->fits = own->demand.total <= own->device.limit_bytes;

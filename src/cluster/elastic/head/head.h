@@ -7,18 +7,17 @@
 #include "cluster/elastic/link/address.h"
 #include "plan/plan.h"
 
+#define HEAD_WAITS "the cluster is waiting for its machines"
+
 typedef struct Head Head;
 
 /* Turns the plan of one model on this machine alone into that of a head with no workers: sizes
  * that do not depend on who joins, and no layers. `kept_bytes` is what its process holds besides.
  */
-void head_plan(Plan *plan, size_t kept_bytes);
+void head_plan(Plan *plan, const char *host_name, size_t kept_bytes);
 
 /* What such a head loads: the model's front. */
 StageSpec head_front(const Plan *plan);
-
-/* Of its plan's runtime, for ZeroMQ's buffers and the kernel's. */
-size_t head_link_bytes(const Plan *plan);
 
 /* What it points to outlives the head. */
 typedef struct HeadOptions {

@@ -26,9 +26,7 @@ static void settle_soon(Head *head) {
 }
 
 void placing_begin(Head *head) {
-    engine_suspend(head->options.engine, "the cluster is waiting for its machines",
-                   ENGINE_GRACE_SECONDS);
-    head->must_show = true;
+    engine_suspend(head->options.engine, HEAD_WAITS, ENGINE_GRACE_SECONDS);
     settle_soon(head);
 }
 
@@ -41,8 +39,9 @@ void placing_welcome(Head *head, Member *member, const Lease *held) {
     placing_reconsider(head);
 }
 
+/* An unplaced cluster is shown once it is weighed again, so its machines and its lack agree. */
 void placing_reconsider(Head *head) {
-    head->must_show = true;
+    head->must_show |= head->phase != PHASE_UNPLACED;
     settle_soon(head);
 }
 
@@ -83,7 +82,7 @@ static Error describe_lack(const Head *head) {
     Error lack;
 
     if (missing == 0)
-        error_set(&lack, ERROR_FAILED, "the cluster is waiting for its machines");
+        error_set(&lack, ERROR_FAILED, HEAD_WAITS);
     else
         error_set(&lack, ERROR_FAILED,
                   "the cluster is missing %s of memory for the model; run snug join on one more "
@@ -177,6 +176,7 @@ static void show(Head *head, bool has_resumed) {
 
     Plan *plan = &chart->plan;
     plan->fits = head->phase != PHASE_UNPLACED;
+    plan->missing_bytes = head->allocation->missing_bytes;
     snprintf(plan->reason, sizeof plan->reason, "%.500s", describe_lack(head).message);
 
     head->must_show = false;

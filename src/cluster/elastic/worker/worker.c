@@ -7,6 +7,7 @@
 #include "cluster/allocate/speed.h"
 #include "cluster/elastic/link/socket.h"
 #include "cluster/elastic/worker/caller.h"
+#include "plan/hardware/roster.h"
 
 #define TALKING_STACK_BYTES (512 * KIB)
 #define COMPUTING_STACK_BYTES (4 * MIB)
@@ -205,14 +206,11 @@ static bool measure(Worker *worker, Error *err) {
 }
 
 static void introduce(Worker *worker) {
-    char host[256] = "";
-    (void)gethostname(host, sizeof host - 1);
-
     Hello *hello = &worker->mailbox.hello;
     *hello = (Hello){
         .version = PROTOCOL_VERSION,
         .identity = worker->options.identity,
-        .host = name_from(text_of(host)),
+        .host = name_from(text_of(host_name_query().text)),
         .device = name_from(text_of(worker->device ? worker->device->name : cpu_product->name)),
         .lender = worker->lender,
     };

@@ -1,0 +1,16 @@
+/* cluster_options.h: what snug serve --cluster and snug join both read from their options. */
+#ifndef SNUG_CLI_CLUSTER_OPTIONS_H
+#define SNUG_CLI_CLUSTER_OPTIONS_H
+
+#include "cli/options.h"
+#include "cluster/access/key.h"
+
+#define CLUSTER_KEY_VARIABLE "SNUG_CLUSTER_KEY"
+
+/* From the flag, or else the variable. NULL where neither has one. */
+const char *cluster_key_given(const Options *options);
+
+/* A worker lends one device. Refuses several that were named, and says which of auto's it takes. */
+bool cluster_check_device(const Options *options, const LocalGpus *gpus, Error *err);
+
+#endif

@@ -1,0 +1,183 @@
+"""An elastic cluster answers as one process does, and says what it lacks."""
+
+import json
+import re
+import socket
+
+import pytest
+import tiny_catalog
+import tiny_models
+from elastic_support import SIZES, Cluster
+from harness import MIB, Server, snug
+from test_same_answer import answers, requests
+
+FAMILIES = ["llama", "mistral", "qwen3", "mixtral", "gpt-oss", "qwen3.5", "deepseek", "glm"]
+
+
+def check_same_as_alone(model, folder, bodies, *flags):
+    with Server(model, *SIZES, *flags) as server:
+        alone, _ = answers(server, bodies, 1)
+
+    with Cluster(model, folder, *flags) as cluster:
+        cluster.split(0.45)
+        assert len(cluster.stages()) > 1
+        assert answers(cluster.head, bodies, len(bodies))[0] == alone
+
+        again, cached = answers(cluster.head, bodies[:1] * 2, 1)
+        assert again == alone[:1] * 2 and cached > 0
+        assert cluster.metric("snug:pipeline_losses_total") == 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in FAMILIES else pytest.param(name, marks=pytest.mark.slow)
+        for name in tiny_catalog.MODELS
+    ],
+)
+def test_logprobs_are_those_of_one_process(tiny, tmp_path, name):
+    bodies = [body | {"max_tokens": 24} for body in requests(5)]
+    check_same_as_alone(tiny(name), tmp_path, bodies)
+
+
+def test_workers_take_the_heads_flags_and_a_requests_settings(tiny, tmp_path):
+    schema = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"type": "boolean"}}}
+    bodies = [body | {"max_tokens": 24} for body in requests(4)]
+    bodies[1] |= {"logit_bias": {"65": 4, "66": -4}}
+    bodies[2] |= {"response_format": schema, "ignore_eos": False}
+
+    model = tiny_models.write_model(
+        tmp_path / "model", tiny_models.llama(hidden_size=96, intermediate_size=128)
+    )
+    flags = ["--kv-cache-dtype", "fp8", "--quantization", "int8", "--speculative", "ngram"]
+    check_same_as_alone(model, tmp_path, bodies, *flags)
+
+
+def test_embeddings_whose_rows_take_many_messages(tmp_path):
+    model = tiny_models.write_embedder(tmp_path / "model")
+    inputs = ["short", "a longer text " * 40]
+    with Server(model, *SIZES) as server:
+        alone = server.post("/v1/embeddings", input=inputs)["data"]
+
+    with Cluster(model, tmp_path) as cluster:
+        cluster.split(0.5)
+        assert len(cluster.stages()) > 1
+        assert cluster.head.post("/v1/embeddings", input=inputs)["data"] == alone
+
+
+def test_until_it_fits_the_head_says_how_much_is_missing(tiny, tmp_path):
+    with Cluster(tiny(), tmp_path) as cluster:
+        whole = cluster.wait_for_workers(0)["missing_bytes"]
+        cluster.join(memory=whole - 1)
+        shown = cluster.wait_for_workers(1)
+        assert not shown["fits"] and 0 < shown["missing_bytes"] < whole
+
+        said = re.search(r"missing ([\d.]+) MiB", shown["reason"])
+        assert float(said[1]) == pytest.approx(shown["missing_bytes"] / MIB, abs=0.06)
+
+        health = cluster.head.http.get("/health")
+        refusal = cluster.head.http.post("/v1/completions", json={"prompt": "Hello"})
+        assert (health.status_code, health.json()["reason"]) == (503, shown["reason"])
+        assert (refusal.status_code, refusal.json()["error"]["message"]) == (503, shown["reason"])
+        assert shown["reason"] in cluster.head.log and "ready after" not in cluster.head.log
+
+        cluster.join(memory=shown["missing_bytes"])
+        cluster.wait_until_serving()
+        assert cluster.head.complete("Hello", max_tokens=3)["usage"]["completion_tokens"] == 3
+
+
+def test_the_plan_shows_each_machine_and_one_that_is_not_needed_stands_by(tiny, tmp_path):
+    with Cluster(tiny(), tmp_path) as cluster:
+        memory = cluster.memory_for(0.75)
+        workers = [cluster.join(memory=memory) for _ in range(3)]
+        cluster.wait_until_serving()
+        shown = cluster.wait_for_workers(3)
+
+        head, *lent = shown["devices"]
+        assert shown["models"][0]["pipeline_parallel_size"] == 2
+        assert [device["machine"] for device in shown["devices"]] == [0, 1, 2, 3]
+        assert head["stages"] == [] and head["bytes"]["weights"] == 0
+        assert 0 < head["link_allowance_bytes"] < head["bytes"]["runtime"]
+
+        for device in lent:
+            assert (device["hostname"], device["address"]) == (socket.gethostname(), "127.0.0.1")
+            assert device["total_bytes"] == sum(device["bytes"].values())
+            assert device["total_bytes"] <= device["limit_bytes"] == memory
+            assert bool(device["stages"]) == bool(device["total_bytes"])
+
+        assert sorted(w.layers for w in workers if w.layers) == cluster.stages()
+        assert sum(w.layers is None for w in workers) == 1
+
+
+def test_the_head_lends_what_its_budget_leaves(tiny, tmp_path):
+    body = requests()[0]
+    with Server(tiny(), *SIZES) as server:
+        alone = server.complete(**body)["choices"]
+
+    with Cluster(tiny(), tmp_path) as cluster:
+        part = cluster.memory_for(0.75)
+        budget = cluster.plan()["devices"][0]["total_bytes"] + part
+
+    with Cluster(tiny(), tmp_path, "--memory", f"{budget}B", lends=True) as cluster:
+        cluster.join(memory=part)
+        cluster.wait_until_serving()
+
+        head, worker = cluster.plan()["devices"]
+        assert head["stages"] and worker["stages"]
+        assert head["total_bytes"] <= head["limit_bytes"] == budget
+        assert cluster.head.complete(**body)["choices"] == alone
+
+
+def test_a_head_that_holds_the_model_serves_alone(tiny, tmp_path):
+    with Cluster(tiny(), tmp_path, sizes=[], lends=True) as cluster:
+        cluster.wait_until_serving()
+        assert cluster.stages() == [(0, 3)]
+        assert cluster.head.complete("Hello", max_tokens=3)["usage"]["completion_tokens"] == 3
+
+
+def test_a_key_from_the_environment_is_never_printed(tiny, tmp_path):
+    secret = {"SNUG_CLUSTER_KEY": "correct horse battery"}
+    with Cluster(tiny(), tmp_path, env=secret) as cluster:
+        assert cluster.key == '"$SNUG_CLUSTER_KEY"'
+        cluster.key = secret["SNUG_CLUSTER_KEY"]
+        cluster.join()
+        cluster.wait_until_serving()
+        assert "horse" not in cluster.logs()
+
+
+def test_a_head_with_no_room_for_its_own_part_does_not_fit(tiny):
+    done = snug("serve", tiny(), "--cluster", "127.0.0.1:0", "--memory", "64MiB", "--json")
+    assert done.returncode == 3 and "a head needs" in done.stderr
+    assert json.loads(done.stdout)["fits"] is False
+
+
+def test_a_taken_port_is_named(tiny, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        state = {"XDG_STATE_HOME": str(tmp_path)}
+        done = snug("serve", tiny(), "--port", 0, "--cluster", address, env=state)
+    assert done.returncode == 1 and f"cannot listen on {address}" in done.stderr
+
+
+KEY = ["--cluster-key", "a long passphrase"]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["serve", "MODEL", "--cluster", "7700"], 2, "--cluster: the address is not HOST:PORT"),
+        (["serve", "MODEL", "--cluster", "127.0.0.1:65536"], 2, "not HOST:PORT"),
+        (["serve", "MODEL", "--cluster", "127.0.0.1:0", "--tp", 2], 2, "splits the layers"),
+        (["serve", "MODEL", "other", "--cluster", "127.0.0.1:0"], 2, "one model"),
+        (["serve", "MODEL", "--head-only"], 2, "--cluster"),
+        (["join", "127.0.0.1:1"], 2, "pass --cluster-key"),
+        (["join", "127.0.0.1:0", *KEY], 2, "port 0"),
+        (["join", "::1:1", *KEY], 2, "not HOST:PORT"),
+        (["join", "127.0.0.1:1", "--cluster-key", "snug1-00"], 2, "36 hex digits"),
+        (["join", "127.0.0.1:1", *KEY, "--device", "cpu,cpu"], 2, "one device"),
+        (["join", "127.0.0.1:1", *KEY, "--memory", "20MiB"], 3, "too little to lend"),
+    ],
+)
+def test_bad_commands_name_their_cause(tiny, words, status, message):
+    done = snug(*(tiny() if word == "MODEL" else word for word in words))
+    assert done.returncode == status and message in done.stderr, done.stderr
