@@ -79,8 +79,9 @@ uninstall:
 	@test -f $(BUILD)/install_manifest.txt || { echo "make install has not been run here" >&2; exit 1; }
 	@tr '\n' '\0' <$(BUILD)/install_manifest.txt | xargs -0 -I {} rm -fv "$(DESTDIR){}"
 
-deb: all
-	@scripts/setup package
+deb:
+	@scripts/setup build package
+	@$(MAKE) all
 	@cd $(BUILD) && cpack
 
 clean:

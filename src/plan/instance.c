@@ -7,6 +7,9 @@
  * whose share of the runtime allowance is larger than this. */
 #define LONE_STAGING_BYTES (8 * MIB)
 
+/* Touching this much takes a second or more. */
+#define SLOW_RESERVE_BYTES (2 * GIB)
+
 static bool check_template(const LoadOptions *options, Error *err) {
     if (options->chat_template && !file_exists(options->chat_template))
         return fail(err, "--chat-template: there is no file %s; check the path",
@@ -34,7 +37,9 @@ static bool reserve_if_free(Instance *instance, size_t needed_bytes, Error *err)
                        size_text(needed_bytes).text, limit_phrase(supply.tightest),
                        size_text(supply_bytes(&supply)).text);
 
-    return arena_reserve(&instance->memory, placed_host_bytes(&instance->stages), err);
+    size_t bytes = placed_host_bytes(&instance->stages);
+    if (bytes >= SLOW_RESERVE_BYTES) log_info("reserving %s of memory", size_text(bytes).text);
+    return arena_reserve(&instance->memory, bytes, err);
 }
 
 static bool reserve_host(Instance *instance, size_t needed_bytes, Error *err) {

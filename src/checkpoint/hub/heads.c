@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "checkpoint/hub/repo.h"
 
 /* Holds most headers whole, which saves the round trip that would learn their length. */
@@ -10,6 +11,9 @@
 /* There is no plan yet, so what is read at once must fit in the least one. Past this much, one
  * head goes on, and the other large ones are put off to a later round. */
 #define HELD_BYTES_MAX (8 * MIB)
+
+/* So many take long enough to say so. */
+#define MANY_FILES 16
 
 #define LISTING_BYTES_MAX (8 * MIB)
 
@@ -148,6 +152,9 @@ bool repo_read_heads(Source *source, const char *const *names, size_t count,
         else
             reading.arrivals[batch.count++].head = (FileHead){.index = i, .name = names[i]};
     }
+
+    if (done && batch.count >= MANY_FILES)
+        log_info("reading the headers of %zu files of %s", batch.count, source->label.text);
 
     while (done && batch.count > 0) {
         done = http_run(&repo->http, &batch, err);
