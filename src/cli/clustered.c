@@ -9,7 +9,7 @@
 #include "cluster/elastic/head/head.h"
 #include "cluster/elastic/worker/worker.h"
 #include "cluster/wire/step.h"
-#include "plan/hardware/roster.h"
+#include "plan/hardware/crew.h"
 
 typedef struct Clustered {
     const Options *options;

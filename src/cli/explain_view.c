@@ -247,6 +247,16 @@ static void print_order(FILE *out, const Explanation *explanation) {
     print_reminder(out, has_secret);
 }
 
+static void print_how_to_serve(FILE *out, const Equivalent *equivalent) {
+    uint32_t stages = equivalent->stage_count;
+
+    if (equivalent->spans_machines && equivalent->model_count == 1 && stages > 1)
+        fprintf(out, "To serve it, leave out --on, and run: mpirun -n %u snug serve ... --pp %u\n",
+                stages, stages);
+    else
+        fputs("On one machine, snug serve takes the same flags without --on.\n", out);
+}
+
 static void print_equivalent(FILE *out, const Equivalent *equivalent) {
     if (equivalent->model_count == 0) return;
 
@@ -259,9 +269,8 @@ static void print_equivalent(FILE *out, const Equivalent *equivalent) {
 
     CommandView view = {.out = out, .columns = LINE_COLUMNS};
     equivalent_write(equivalent, command_view_sink(&view));
-    fputs(equivalent->fits ? "\nOn one machine, snug serve takes the same flags without --on.\n"
-                           : "\n",
-          out);
+    fputc('\n', out);
+    if (equivalent->fits) print_how_to_serve(out, equivalent);
 }
 
 static void print_rule(const Terminal *terminal) {

@@ -32,25 +32,25 @@ static bool check_possible(const Options *options, const LocalGpus *local, Error
     if (!(options->command->id & (COMMAND_SERVE | COMMAND_PLAN)))
         return fail(err, "only snug serve starts ranks");
     if (options->model_count > 1) return fail(err, "ranks serve one model");
-    if (count > ROSTER_MAX) return fail(err, "a job has %d ranks at most", ROSTER_MAX);
+    if (count > CREW_MAX) return fail(err, "a job has %d ranks at most", CREW_MAX);
 
     if (local->count > 0 && local->count < count)
         return fail(err, "%u ranks need a GPU each, and this machine has %u", count, local->count);
     return check_files(options, err) && supervisor_check(err);
 }
 
-Roster *own_ranks_roster(const Options *options, const Supply *supply, Error *err) {
+Crew *own_ranks_crew(const Options *options, const Supply *supply, Error *err) {
     const LocalGpus *local = supply->local;
     if (!check_possible(options, local, err)) return NULL;
 
-    Roster *roster = malloc(sizeof *roster);
-    CHECK(roster);
-    *roster = (Roster){.count = flags_rank_count(&options->plan), .link_layout = relay_layout};
+    Crew *crew = malloc(sizeof *crew);
+    CHECK(crew);
+    *crew = (Crew){.count = flags_rank_count(&options->plan), .link_layout = relay_layout};
 
-    for (uint32_t rank = 0; rank < roster->count; rank++) {
+    for (uint32_t rank = 0; rank < crew->count; rank++) {
         const LocalGpu *gpu = local->count > 0 ? &local->gpus[rank] : NULL;
-        roster->supplies[rank] = rank_supply(supply, gpu);
-        roster_seat(roster, rank, gpu ? gpu->gpu : NULL);
+        crew->supplies[rank] = rank_supply(supply, gpu);
+        crew_seat(crew, rank, gpu ? gpu->gpu : NULL);
     }
-    return roster;
+    return crew;
 }

@@ -3,9 +3,9 @@
 #define SNUG_CLI_OWN_RANKS_H
 
 #include "cli/options.h"
-#include "plan/hardware/roster.h"
+#include "plan/hardware/crew.h"
 
 /* What they would have of `supply`. NULL, with the reason, where they cannot be had. Free it. */
-Roster *own_ranks_roster(const Options *options, const Supply *supply, Error *err);
+Crew *own_ranks_crew(const Options *options, const Supply *supply, Error *err);
 
 #endif

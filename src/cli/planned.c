@@ -55,7 +55,7 @@ Supply planned_supply(Planned *planned) {
     Supply supply = supply_query("");
     local_gpus_query(&planned->gpus);
     supply.local = &planned->gpus;
-    supply.roster = planned->roster;
+    supply.crew = planned->crew;
     return supply;
 }
 
@@ -66,7 +66,7 @@ static bool plan_on_able_devices(Planned *planned, const Options *options, PlanF
     Supply supply = planned_supply(planned);
     bool is_sound = plan_make(plan, planned->subjects, planned->subject_count, &given, supply, err);
 
-    if (!is_sound || planned->gpus.count == 0 || planned->roster) return is_sound;
+    if (!is_sound || planned->gpus.count == 0 || planned->crew) return is_sound;
     if (!plan->fits || placed_dry_run(plan, err)) return true;
     if (strcmp(options->device, "auto") != 0)
         return fail(err, "%s; pass --device cpu", err->message);
@@ -126,23 +126,23 @@ static bool fall_back(Planned *planned, const Options *options, PlanFlags given,
 
 /* Ranks that do not fit are refused, unless one process does. */
 static bool only_one_process_fits(Planned *planned, const Options *options, PlanFlags given) {
-    Roster *roster = planned->roster;
+    Crew *crew = planned->crew;
     Error ignored;
 
-    planned->roster = NULL;
+    planned->crew = NULL;
     bool fits = plan_alone(planned, options, given, &ignored) && planned->plan.fits;
-    planned->roster = roster;
+    planned->crew = crew;
     return fits;
 }
 
 static bool plan_own_ranks(Planned *planned, const Options *options, PlanFlags given, Error *err) {
     Supply supply = planned_supply(planned);
-    planned->roster = own_ranks_roster(options, &supply, err);
-    if (!planned->roster || !planned_make(planned, options, given, err)) return false;
+    planned->crew = own_ranks_crew(options, &supply, err);
+    if (!planned->crew || !planned_make(planned, options, given, err)) return false;
 
     if (planned->plan.fits) return planned->gpus.count == 0 || placed_dry_run(&planned->plan, err);
     if (only_one_process_fits(planned, options, given))
-        return fail(err, "%u ranks do not fit here, and one process does", planned->roster->count);
+        return fail(err, "%u ranks do not fit here, and one process does", planned->crew->count);
     return planned_make(planned, options, given, err);
 }
 
@@ -155,8 +155,8 @@ bool planned_open(Planned *planned, const Options *options, Error *err) {
     Error no_ranks;
     if (plan_own_ranks(planned, options, given, &no_ranks)) return true;
 
-    free(planned->roster);
-    planned->roster = NULL;
+    free(planned->crew);
+    planned->crew = NULL;
     return fall_back(planned, options, given, &no_ranks, err);
 }
 
@@ -199,7 +199,7 @@ bool planned_load(Planned *planned, const Options *options, Progress progress, I
 void planned_close(Planned *planned) {
     for (uint32_t i = 0; i < planned->subject_count; i++) subject_close(&planned->subjects[i]);
     free(planned->subjects);
-    free(planned->roster);
+    free(planned->crew);
     free(planned->json.data);
     local_gpus_close(&planned->gpus);
 }

@@ -10,7 +10,7 @@ typedef struct Planned {
     Subject *subjects;
     uint32_t subject_count;
     LocalGpus gpus;
-    Roster *roster; /* On the heap, where the plan is for ranks; else NULL. */
+    Crew *crew; /* On the heap, where the plan is for ranks; else NULL. */
     Plan plan;
     const char *names[MODELS_MAX]; /* For clients. */
     Buffer json;
@@ -25,7 +25,7 @@ bool planned_open(Planned *planned, const Options *options, Error *err);
 bool planned_open_alone(Planned *planned, const Options *options, const Error *no_ranks,
                         Error *err);
 
-/* The steps of opening, for a rank that fills in `gpus` and `roster` between them. */
+/* The steps of opening, for a rank that fills in `gpus` and `crew` between them. */
 bool planned_begin(Planned *planned, const Options *options, Error *err);
 Supply planned_supply(Planned *planned);
 bool planned_make(Planned *planned, const Options *options, PlanFlags given, Error *err);

@@ -63,9 +63,9 @@ static bool make_plan(Rank *rank, Error *err) {
     if (!world_agree(world, launch_line_adapt(&given, &supply, err), err)) return false;
     given.memory = muster_least(world, given.memory);
 
-    planned->roster = malloc(sizeof *planned->roster);
-    CHECK(planned->roster);
-    muster_roster(world, &supply, planned->roster);
+    planned->crew = malloc(sizeof *planned->crew);
+    CHECK(planned->crew);
+    muster_crew(world, &supply, planned->crew);
 
     return world_agree(world, planned_make(planned, options, given, err), err) &&
            muster_plans(world, &planned->plan, err);

@@ -60,6 +60,9 @@ static bool try_plan(Equivalent *equivalent, const Subject *subjects, Plan *plan
         return false;
 
     equivalent->fits = plan->fits;
+    equivalent->stage_count = plan->models[0].stage_count;
+    equivalent->spans_machines = plan->devices[plan->device_count - 1].device.machine > 0;
+
     equivalent->context = UINT32_MAX;
     for (uint32_t i = 0; i < plan->model_count; i++)
         equivalent->context =

@@ -18,7 +18,9 @@ typedef struct Equivalent {
     uint32_t model_count; /* 0 where there is nothing to offer. */
     PlanFlags flags;
     bool fits;
-    uint32_t context; /* The shortest of the models', in a plan that fits. */
+    uint32_t context;     /* The shortest of the models', in a plan that fits. */
+    uint32_t stage_count; /* Of the first model. */
+    bool spans_machines;
 } Equivalent;
 
 typedef enum Sharing {

@@ -78,8 +78,10 @@ void model_layout_weights(Model *model, Weights *weights) {
     if (model->layers.first == 0) model->embedding = embedding_layout(weights).weight;
 
     /* A token looks up one row of it, unless it is the head too. */
-    if (!shape->tied_head || !model_has_head(model))
+    if (!shape->tied_head || !model_has_head(model)) {
         weights->idle_bytes += weights->memory->used - before;
+        weights->products = 0;
+    }
 
     model->blocks = arena_take(weights->table, block_count(model), sizeof *model->blocks);
     for (uint32_t i = 0; i < block_count(model); i++) {

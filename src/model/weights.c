@@ -115,6 +115,8 @@ static MatrixSpec requantize(MatrixSpec spec, BlockType type) {
 
 static Linear take_linear(Weights *weights, MatrixSpec spec, bool has_bias) {
     const BackendOps *ops = weights->backend->ops;
+    weights->products += (uint64_t)spec.rows * spec.columns;
+
     if (weights->stacks.count > 0 && ops->take_stack)
         return take_from_stack(weights, spec, has_bias);
 

@@ -35,6 +35,7 @@ typedef struct Weights {
     WeightSource *last;
     uint64_t stored_bytes; /* Of the rank's share. */
     size_t idle_bytes; /* Of `memory`, what one token does not read: for the ceiling on speed. */
+    uint64_t products; /* The weights that one token is multiplied by. */
 
     IgnoreMemo ignored;
     ExpertStacks stacks;

@@ -73,6 +73,7 @@ static bool measure(const StageSpec *spec, bool with_weights, Footprint *footpri
 
     *footprint = (Footprint){.stored_bytes = layout.stage.weights.stored_bytes,
                              .idle_bytes = layout.stage.weights.idle_bytes,
+                             .products = layout.stage.weights.products,
                              .layer_page_bytes_max = layout.stage.model.layer_page_bytes_max};
     for (Region region = 0; region < REGION_COUNT; region++)
         footprint->used[region] = arenas[region].used;

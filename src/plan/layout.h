@@ -43,6 +43,7 @@ typedef struct Footprint {
     size_t used[REGION_COUNT];
     size_t stored_bytes; /* Of the tensors to be read. */
     size_t idle_bytes;   /* Of the weights that one token does not read. */
+    uint64_t products;   /* The weights that one token is multiplied by. */
     size_t layer_page_bytes_max;
 } Footprint;
 

@@ -13,7 +13,7 @@ typedef enum Limit {
     LIMIT_COUNT,
 } Limit;
 
-typedef struct Roster Roster;
+typedef struct Crew Crew;
 
 typedef struct Supply {
     size_t bytes[LIMIT_COUNT]; /* With snug's own use added back. SIZE_MAX where none is set. */
@@ -23,7 +23,7 @@ typedef struct Supply {
     uint32_t cpu_quota; /* UINT32_MAX where none is set. */
 
     const LocalGpus *local; /* Those that --device chose; NULL for the CPU alone. */
-    const Roster *roster;   /* For a job of ranks, in place of all the above; else NULL. */
+    const Crew *crew;       /* For a job of ranks, in place of all the above; else NULL. */
 } Supply;
 
 Supply supply_query(const char *root);

@@ -53,7 +53,7 @@ bool command_serve(const Options *options, Error *err) {
 
     Planned planned;
     bool served = planned_open(&planned, options, err);
-    if (served && planned.roster && planned.plan.fits)
+    if (served && planned.crew && planned.plan.fits)
         served = serve_on_own_ranks(&planned, options, started, err);
     else if (served)
         served = show_and_serve(&planned, options, started, err);

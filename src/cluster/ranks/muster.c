@@ -12,7 +12,7 @@ static uint64_t hash_string(uint64_t seed, const char *text) {
 
 /* The first rank whose digest is not the first's, or 0. */
 static uint32_t find_odd_one(World *world, uint64_t own) {
-    uint64_t all[ROSTER_MAX];
+    uint64_t all[CREW_MAX];
     world_exchange(world, &own, sizeof own, all);
 
     for (uint32_t rank = 1; rank < world->count; rank++)
@@ -66,7 +66,7 @@ static bool is_among(uint64_t id, const uint64_t *ids, uint32_t count) {
 
 /* Ranks choose in order. Gives this one's choice, or its count if none is left. */
 static uint32_t choose_in_turn(const Candidates *all, uint32_t own_rank) {
-    uint64_t taken[ROSTER_MAX];
+    uint64_t taken[CREW_MAX];
     uint32_t taken_count = 0;
     uint32_t choice = 0;
 
@@ -83,7 +83,7 @@ bool muster_gpus(World *world, const char *choice, LocalGpus *own, Error *err) {
     if (!world_agree(world, local_gpus_list(&listed, choice, err), err)) return false;
 
     Candidates candidates = list_candidates(&listed);
-    Candidates all[ROSTER_MAX];
+    Candidates all[CREW_MAX];
     world_exchange(world, &candidates, sizeof candidates, all);
 
     uint32_t index = choose_in_turn(all, world->rank);
@@ -104,19 +104,19 @@ bool muster_gpus(World *world, const char *choice, LocalGpus *own, Error *err) {
     return world_agree(world, has_device, err);
 }
 
-void muster_roster(World *world, const Supply *own, Roster *roster) {
+void muster_crew(World *world, const Supply *own, Crew *crew) {
     const LocalGpu *gpu = own->local->count > 0 ? own->local->gpus : NULL;
     RankSupply offered = rank_supply(own, gpu);
 
-    *roster = (Roster){.count = world->count, .link_layout = relay_layout};
-    world_exchange(world, &offered, sizeof offered, roster->supplies);
+    *crew = (Crew){.count = world->count, .link_layout = relay_layout};
+    world_exchange(world, &offered, sizeof offered, crew->supplies);
 
     for (uint32_t rank = 0; rank < world->count; rank++)
-        roster_seat(roster, rank, rank == world->rank && gpu ? gpu->gpu : NULL);
+        crew_seat(crew, rank, rank == world->rank && gpu ? gpu->gpu : NULL);
 }
 
 size_t muster_least(World *world, size_t own) {
-    size_t all[ROSTER_MAX];
+    size_t all[CREW_MAX];
     world_exchange(world, &own, sizeof own, all);
 
     for (uint32_t rank = 0; rank < world->count; rank++) own = min_size(own, all[rank]);

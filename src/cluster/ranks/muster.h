@@ -12,7 +12,7 @@ bool muster_builds(World *world, Error *err);
 /* Opens the first GPU of --device that no earlier rank on this machine has, or else none. */
 bool muster_gpus(World *world, const char *choice, LocalGpus *own, Error *err);
 
-void muster_roster(World *world, const Supply *own, Roster *roster);
+void muster_crew(World *world, const Supply *own, Crew *crew);
 
 /* The least that any rank has. */
 size_t muster_least(World *world, size_t own);

@@ -36,7 +36,7 @@ struct Watchdog {
     uint32_t silence_seconds;
     pthread_t thread;
     _Atomic bool is_stopping;
-    Peer peers[ROSTER_MAX];
+    Peer peers[CREW_MAX];
 };
 
 static _Atomic bool has_signal;

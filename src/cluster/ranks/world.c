@@ -126,9 +126,9 @@ static bool check_count(const World *world, Error *err) {
                        "the launcher started %u ranks, and MPI sees %u; use %s, or srun --mpi=pmix",
                        world->launcher.count, world->count, world->transport->launcher);
 
-    return world->count <= ROSTER_MAX ||
+    return world->count <= CREW_MAX ||
            fail_as(err, ERROR_USAGE, "there are %u ranks; start %d at most", world->count,
-                   ROSTER_MAX);
+                   CREW_MAX);
 }
 
 /* MPI's threads inherit the mask, and so leave signals to ours. */
@@ -168,7 +168,7 @@ bool world_join(World *world, Launcher launcher, void (*stop)(void), Error *err)
 }
 
 void world_leave(World *world) {
-    char all[ROSTER_MAX];
+    char all[CREW_MAX];
     world_exchange(world, "", 1, all);
     watchdog_stop(world->watchdog);
 

@@ -6,7 +6,7 @@
 #include "cluster/ranks/launcher.h"
 #include "cluster/ranks/transport.h"
 #include "model/collective.h"
-#include "plan/hardware/roster.h"
+#include "plan/hardware/crew.h"
 
 typedef struct Watchdog Watchdog;
 
@@ -18,7 +18,7 @@ typedef struct World {
     uint32_t rank;
     uint32_t count;
 
-    HostName host_names[ROSTER_MAX];
+    HostName host_names[CREW_MAX];
     _Atomic bool has_host_names;
     Watchdog *watchdog;
 } World;

@@ -101,6 +101,7 @@ static const Expert *routed_layout(Weights *weights, const char *prefix, const E
     uint32_t count = held.count;
     Expert *experts = arena_take(weights->table, count, sizeof *experts);
     size_t before = weights->memory->used;
+    uint64_t products_before = weights->products;
 
     for (uint32_t i = 0; i < count; i++) {
         char own_prefix[NAME_BYTES];
@@ -116,7 +117,10 @@ static const Expert *routed_layout(Weights *weights, const char *prefix, const E
     weights->stacks.count = 0;
 
     size_t share = (weights->memory->used - before) / shape->routing.expert_count;
-    weights->idle_bytes += share * (shape->routing.expert_count - shape->routing.chosen_count);
+    uint32_t unchosen = shape->routing.expert_count - shape->routing.chosen_count;
+    weights->idle_bytes += share * unchosen;
+    weights->products -=
+        (weights->products - products_before) / shape->routing.expert_count * unchosen;
     return experts;
 }
 

@@ -1,6 +1,6 @@
 #include "plan/hardware/hardware.h"
 
-#include "plan/hardware/roster.h"
+#include "plan/hardware/crew.h"
 
 /* Measured supply drifts from second to second, so what snug chooses stays a little under it. */
 #define DRIFT_SHARE 32
@@ -44,9 +44,9 @@ static void add_this_machine(Hardware *hardware, const Supply *supply) {
     hardware->machine_count++;
 }
 
-static void add_rank(Hardware *hardware, const Roster *roster, uint32_t rank) {
-    RankShare share = roster_share(roster, rank);
-    const LocalGpu *gpu = &roster->gpus[rank];
+static void add_rank(Hardware *hardware, const Crew *crew, uint32_t rank) {
+    RankShare share = crew_share(crew, rank);
+    const LocalGpu *gpu = &crew->gpus[rank];
     LocalGpus local = {.gpus = {*gpu}, .count = gpu->gpu ? 1 : 0, .uses_cpu = !gpu->gpu};
 
     uint32_t first = hardware->device_count;
@@ -56,7 +56,7 @@ static void add_rank(Hardware *hardware, const Roster *roster, uint32_t rank) {
     for (uint32_t i = first; i < hardware->device_count; i++) {
         Device *device = &hardware->devices[i];
         device->machine = share.machine;
-        device->host_name = roster->supplies[rank].host_name.text;
+        device->host_name = crew->supplies[rank].host_name.text;
         device->process = rank;
         device->thread_count = share.thread_count;
         device->neighbours = device->host == i ? share.neighbours : 1;
@@ -123,9 +123,9 @@ bool hardware_list(Hardware *hardware, const Machines *machines, const Supply *s
     hardware->machine_count = 0;
     hardware->rank_count = 0;
 
-    if (supply->roster)
-        for (uint32_t rank = 0; rank < supply->roster->count; rank++)
-            add_rank(hardware, supply->roster, rank);
+    if (supply->crew)
+        for (uint32_t rank = 0; rank < supply->crew->count; rank++)
+            add_rank(hardware, supply->crew, rank);
     else if (machines->spec_count == 0)
         add_this_machine(hardware, supply);
 

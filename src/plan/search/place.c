@@ -103,11 +103,10 @@ static uint32_t fair_end(const Filling *filling, uint32_t group, uint32_t first,
     return max_u32(first + (uint32_t)lround(share * (end - first)), filling->least_ends[group]);
 }
 
-/* A stand-in for the time of a step: the bytes that a token reads, the head's among them. */
+/* A stand-in for the time of a step: the products for a token, the head's among them. */
 static double work_of(const Problem *problem, const StageSpec *whole, uint32_t group,
                       LayerRange layers) {
-    Footprint stage = measure(problem, 0, whole, group, layers);
-    return (double)sub_sat(stage.used[REGION_WEIGHTS], stage.idle_bytes);
+    return (double)measure(problem, 0, whole, group, layers).products;
 }
 
 static double speed_of(const Problem *problem, uint32_t group) {

@@ -1,7 +1,7 @@
 #include "plan/search/problem.h"
 
 #include "plan/demand.h"
-#include "plan/hardware/roster.h"
+#include "plan/hardware/crew.h"
 
 /* For a machine that is not here. */
 #define USUAL_THREADS 16
@@ -51,7 +51,7 @@ static void choose_kv_blocks(Problem *problem) {
 
 /* Ranks have the same allowance, so it is for the most that any of them needs. */
 static void allow_for_ranks(Problem *problem, size_t table_bytes) {
-    const Roster *roster = problem->supply.roster;
+    const Crew *crew = problem->supply.crew;
     Hardware *hardware = &problem->hardware;
     size_t idle_driver_bytes = 0;
     problem->thread_count = 1;
@@ -61,7 +61,7 @@ static void allow_for_ranks(Problem *problem, size_t table_bytes) {
         if (problem->flags.threads) device->thread_count = problem->flags.threads;
         problem->thread_count = max_u32(problem->thread_count, device->thread_count);
         idle_driver_bytes =
-            max_size(idle_driver_bytes, roster->supplies[device->process].idle_driver_bytes);
+            max_size(idle_driver_bytes, crew->supplies[device->process].idle_driver_bytes);
     }
 
     problem->process_bytes =
@@ -95,7 +95,7 @@ bool problem_arrange(Problem *problem, Error *err) {
         table_bytes += checkpoint_table_bytes(subject->checkpoint);
     }
 
-    if (problem->supply.roster)
+    if (problem->supply.crew)
         allow_for_ranks(problem, table_bytes);
     else
         allow_for_process(problem, table_bytes);
@@ -187,10 +187,10 @@ static EngineSizes with_borrowing(const Problem *problem, uint32_t model) {
 
 StageSpec problem_whole(const Problem *problem, uint32_t model) {
     const Subject *subject = &problem->subjects[model];
-    const Roster *roster = problem->supply.roster;
+    const Crew *crew = problem->supply.crew;
 
     EngineSizes sizes = with_borrowing(problem, model);
-    if (roster) sizes.depth_max = problem->groups.count;
+    if (crew) sizes.depth_max = problem->groups.count;
 
     return (StageSpec){
         .checkpoint = subject->checkpoint,
@@ -203,7 +203,7 @@ StageSpec problem_whole(const Problem *problem, uint32_t model) {
         .kv_block_bytes = problem->kv_block_bytes,
         .share_count = problem->groups.size,
         .requantized = block_type_named(problem_flags(problem, model).quantization),
-        .link_layout = roster ? roster->link_layout : NULL,
+        .link_layout = crew ? crew->link_layout : NULL,
     };
 }
 

@@ -5,7 +5,7 @@
 typedef struct WeightBytes {
     size_t weights;
     size_t table;
-    size_t idle;
+    uint64_t products;
 } WeightBytes;
 
 /* One way of holding one model. */
@@ -35,10 +35,10 @@ static WeightBytes weigh(const Subject *subject, StageSpec spec) {
 
         most.weights = max_size(most.weights, footprint.used[REGION_WEIGHTS]);
         most.table = max_size(most.table, footprint.used[REGION_TABLE]);
-        most.idle = max_size(most.idle, footprint.idle_bytes);
+        most.products = max_size(most.products, footprint.products);
     }
     return (WeightBytes){round_up(most.weights, ARENA_ALIGN), round_up(most.table, ARENA_ALIGN),
-                         most.idle};
+                         most.products};
 }
 
 static const Weighing *find_or_weigh(Weighings *weighings, const Subject *subject, StageSpec spec,
@@ -73,7 +73,7 @@ Footprint weighings_measure(Weighings *weighings, const Subject *subject, const 
     for (uint32_t i = pieces.first; i < pieces.end; i++) {
         used[REGION_WEIGHTS] = add_sat(used[REGION_WEIGHTS], weighing->pieces[i].weights);
         used[REGION_TABLE] = add_sat(used[REGION_TABLE], weighing->pieces[i].table);
-        footprint.idle_bytes = add_sat(footprint.idle_bytes, weighing->pieces[i].idle);
+        footprint.products += weighing->pieces[i].products;
     }
     return footprint;
 }

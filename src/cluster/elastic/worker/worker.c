@@ -7,7 +7,7 @@
 #include "cluster/allocate/speed.h"
 #include "cluster/elastic/link/socket.h"
 #include "cluster/elastic/worker/caller.h"
-#include "plan/hardware/roster.h"
+#include "plan/hardware/crew.h"
 
 #define TALKING_STACK_BYTES (512 * KIB)
 #define COMPUTING_STACK_BYTES (4 * MIB)

@@ -1,4 +1,4 @@
-#include "plan/hardware/roster.h"
+#include "plan/hardware/crew.h"
 
 #include <unistd.h>
 
@@ -56,40 +56,38 @@ RankSupply rank_supply(const Supply *supply, const LocalGpu *gpu) {
     return own;
 }
 
-void roster_seat(Roster *roster, uint32_t rank, Gpu *gpu) {
-    const RankSupply *supply = &roster->supplies[rank];
+void crew_seat(Crew *crew, uint32_t rank, Gpu *gpu) {
+    const RankSupply *supply = &crew->supplies[rank];
     if (supply->kind == DEVICE_CPU) return;
 
-    roster->gpus[rank] = (LocalGpu){
+    crew->gpus[rank] = (LocalGpu){
         .gpu = gpu ? gpu : gpu_imagined(),
         .product = {supply->gpu_name, supply->kind},
         .free_bytes = supply->gpu_free_bytes,
     };
 }
 
-static bool is_first_of_its_name(const Roster *roster, uint32_t rank) {
+static bool is_first_of_its_name(const Crew *crew, uint32_t rank) {
     for (uint32_t other = 0; other < rank; other++)
-        if (strcmp(roster->supplies[other].host_name.text, roster->supplies[rank].host_name.text) ==
-            0)
+        if (strcmp(crew->supplies[other].host_name.text, crew->supplies[rank].host_name.text) == 0)
             return false;
     return true;
 }
 
 /* Machines go by their names, and are numbered as they first appear. */
-static uint32_t machine_number(const Roster *roster, const HostName *name) {
+static uint32_t machine_number(const Crew *crew, const HostName *name) {
     uint32_t number = 0;
-    for (uint32_t rank = 0; strcmp(roster->supplies[rank].host_name.text, name->text) != 0; rank++)
-        number += is_first_of_its_name(roster, rank);
+    for (uint32_t rank = 0; strcmp(crew->supplies[rank].host_name.text, name->text) != 0; rank++)
+        number += is_first_of_its_name(crew, rank);
     return number;
 }
 
-RankShare roster_share(const Roster *roster, uint32_t rank) {
-    const RankSupply *own = &roster->supplies[rank];
+RankShare crew_share(const Crew *crew, uint32_t rank) {
+    const RankSupply *own = &crew->supplies[rank];
     uint32_t sharers[LIMIT_COUNT] = {0};
     uint32_t cpu_sharers = 0;
 
-    for (const RankSupply *other = roster->supplies; other < roster->supplies + roster->count;
-         other++) {
+    for (const RankSupply *other = crew->supplies; other < crew->supplies + crew->count; other++) {
         sharers[LIMIT_AVAILABLE] += other->machine_id == own->machine_id;
         sharers[LIMIT_CGROUP] += other->cgroup_id == own->cgroup_id;
         cpu_sharers += other->cpus_id == own->cpus_id;
@@ -98,7 +96,7 @@ RankShare roster_share(const Roster *roster, uint32_t rank) {
     uint32_t threads = min_u32(own->cpus_allowed / max_u32(cpu_sharers, 1),
                                own->cpu_quota / max_u32(sharers[LIMIT_CGROUP], 1));
     RankShare share = {
-        .machine = machine_number(roster, &own->host_name),
+        .machine = machine_number(crew, &own->host_name),
         .neighbours = sharers[LIMIT_AVAILABLE],
         .bytes = SIZE_MAX,
         .thread_count = max_u32(threads, 1),

@@ -1,13 +1,13 @@
-/* roster.h: the ranks of a job, each a process with one device, and what each can have. */
-#ifndef SNUG_PLAN_HARDWARE_ROSTER_H
-#define SNUG_PLAN_HARDWARE_ROSTER_H
+/* crew.h: the ranks of a job, each a process with one device, and what each can have. */
+#ifndef SNUG_PLAN_HARDWARE_CREW_H
+#define SNUG_PLAN_HARDWARE_CREW_H
 
 #include "engine/stage.h"
 #include "plan/hardware/machines.h"
 #include "plan/supply.h"
 
 /* A rank may have a card and a host. */
-#define ROSTER_MAX (DEVICES_MAX / 2)
+#define CREW_MAX (DEVICES_MAX / 2)
 
 typedef struct HostName {
     char text[64];
@@ -39,16 +39,16 @@ typedef struct RankSupply {
 RankSupply rank_supply(const Supply *supply, const LocalGpu *gpu);
 
 /* Stays where it was seated. */
-struct Roster {
-    RankSupply supplies[ROSTER_MAX];
+struct Crew {
+    RankSupply supplies[CREW_MAX];
     uint32_t count;
     LinkLayout *link_layout;
 
-    LocalGpu gpus[ROSTER_MAX]; /* From roster_seat. Zero for a rank on the CPU. */
+    LocalGpu gpus[CREW_MAX]; /* From crew_seat. Zero for a rank on the CPU. */
 };
 
 /* Once a rank's supply is in. `gpu` is its GPU if this process has opened it, or else NULL. */
-void roster_seat(Roster *roster, uint32_t rank, Gpu *gpu);
+void crew_seat(Crew *crew, uint32_t rank, Gpu *gpu);
 
 /* What is one rank's, where those on a machine have even parts of it. */
 typedef struct RankShare {
@@ -59,6 +59,6 @@ typedef struct RankShare {
     uint32_t thread_count;
 } RankShare;
 
-RankShare roster_share(const Roster *roster, uint32_t rank);
+RankShare crew_share(const Crew *crew, uint32_t rank);
 
 #endif
