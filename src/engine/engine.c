@@ -186,7 +186,7 @@ static void publish_stats(Engine *engine) {
 
 /* A step may take a while to submit, and the pipeline may suspend the engine meanwhile. */
 static void fill_pipeline(Engine *engine, bool others_wait) {
-    for (;;) {
+    while (!scheduler_is_full(engine->scheduler)) {
         StepLimits limits = {catch_up(engine), engine->pace.chunk_rows, others_wait};
         Flight *flight = scheduler_build(engine->scheduler, limits);
         if (!flight) return;

@@ -44,6 +44,10 @@ static Flight *flight_at(const Scheduler *scheduler, uint32_t age_rank) {
     return &scheduler->flights[(scheduler->oldest + age_rank) % engine_depth_max(scheduler->sizes)];
 }
 
+bool scheduler_is_full(const Scheduler *scheduler) {
+    return scheduler->flight_count == engine_depth_max(scheduler->sizes);
+}
+
 const Flight *scheduler_oldest(const Scheduler *scheduler) {
     return scheduler->flight_count > 0 ? flight_at(scheduler, 0) : NULL;
 }
@@ -57,6 +61,7 @@ static bool runs_ahead(const Scheduler *scheduler) {
 static void count_as_cached(const Scheduler *scheduler, const Flight *flight) {
     for (uint32_t i = 0; i < flight->step.batch.span_count; i++) {
         const SpanOwner *owner = &flight->owners[i];
+        CHECK(owner->sequence->request == owner->request);
         sequence_advance(owner->sequence, &scheduler->roster->cache,
                          flight->spans[i].row_count - owner->drafted);
     }

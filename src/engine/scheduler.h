@@ -31,6 +31,9 @@ typedef struct StepLimits {
 /* One more step, which is in flight from then on. NULL when nothing can run yet. */
 Flight *scheduler_build(Scheduler *scheduler, StepLimits limits);
 
+/* Whether `depth_max` steps are in flight. No request may leave the roster until one is back. */
+bool scheduler_is_full(const Scheduler *scheduler);
+
 /* NULL when no step is in flight. */
 const Flight *scheduler_oldest(const Scheduler *scheduler);
 

@@ -30,6 +30,10 @@ typedef struct ToyPipeline {
     bool has_states;
     uint64_t *random;
 
+    /* What other threads do while the engine is inside a call. */
+    void (*meanwhile)(struct ToyPipeline *toy, void *context);
+    void *context;
+
     uint32_t depth; /* That the engine was last given; 0 while it is suspended. */
     bool is_lost;
     ToyStep steps[DEPTH_MAX]; /* A ring. */
@@ -171,12 +175,14 @@ static inline void toy_submit(Pipeline *pipeline, const Step *step) {
 
     while (!toy->is_lost && toy->ran < toy->submitted && random_below(toy->random, 3) == 0)
         run_next_step(toy);
+    toy->meanwhile(toy, toy->context);
 }
 
 static inline const SampleResult *toy_collect(Pipeline *pipeline, const Step *step) {
     ToyPipeline *toy = (ToyPipeline *)pipeline;
     ToyStep *kept = &toy->steps[toy->collected % DEPTH_MAX];
     CHECK(toy->collected < toy->submitted && kept->step == step);
+    toy->meanwhile(toy, toy->context);
     CHECK(kept->digest == digest_of(step));
 
     /* Steps that had run before a loss still come back. */

@@ -20,6 +20,7 @@ typedef struct Served {
 
     double grace_end; /* Infinite while it is available. */
     uint64_t turn;
+    bool was_interrupted; /* In the latest turn. */
     EngineStats stats;
     uint64_t disturbed_at; /* The turn of the latest pause, loss or change of depth. */
     uint64_t oldest;       /* The number of its oldest request. */
@@ -51,6 +52,7 @@ typedef struct World {
     uint32_t cancel_odds;
     uint32_t outage_odds;
 
+    uint64_t unsent;
     uint64_t sent;
     Tally *tally;
 } World;
@@ -64,6 +66,8 @@ static inline bool one_in(World *world, uint32_t odds) {
 }
 
 /* Making it. */
+
+static inline void interrupt(ToyPipeline *toy, void *world);
 
 static inline double world_seconds(void *world) {
     return ((World *)world)->seconds;
@@ -85,6 +89,8 @@ static inline EngineSizes draw_sizes(World *world, bool shares_pool) {
 static inline void open_model(World *world, Served *model, bool shares_pool) {
     ToyPipeline *toy = &model->toy;
     toy->pipeline = (Pipeline){toy_submit, toy_collect};
+    toy->meanwhile = interrupt;
+    toy->context = world;
     toy->random = &world->random;
     toy->salt = hash_mix(world->random++);
     toy->has_states = one_in(world, 2);
@@ -116,9 +122,9 @@ static inline void world_open(World *world, uint64_t seed, Tally *tally) {
     for (uint32_t i = 0; i < world->model_count; i++)
         open_model(world, &world->models[i], shares_pool);
 
-    world->arrival_odds = 1 + below(world, 40);
-    world->cancel_odds = 20 + below(world, 200);
-    world->outage_odds = one_in(world, 3) ? UINT32_MAX : 100 + below(world, 2000);
+    world->arrival_odds = 1 + below(world, 80);
+    world->cancel_odds = 40 + below(world, 400);
+    world->outage_odds = one_in(world, 3) ? UINT32_MAX : 200 + below(world, 4000);
 }
 
 /* Checks, after each turn. */
@@ -172,7 +178,6 @@ static inline void check_clients(World *world, Served *model) {
     for (Client *client = model->clients; client < model->clients + CLIENTS_MAX; client++) {
         if (!client->request) continue;
         CHECK(!client->awaits_step_end);
-        client->has_outlived_grace |= world->seconds >= model->grace_end;
 
         if (client->is_released) {
             take_answer(world, model, client);
@@ -180,7 +185,7 @@ static inline void check_clients(World *world, Served *model) {
         }
 
         CHECK(!client->has_cancelled ||
-              model->turn - client->cancel_turn < model->toy.sizes.depth_max);
+              model->turn - client->cancel_turn <= model->toy.sizes.depth_max);
         check_stream_moves(model, client);
     }
     check_oldest_finishes(model);
@@ -196,8 +201,17 @@ static inline void note_stats(World *world, Served *model) {
     world->tally->borrowing_steps += stats.kv_tokens_used > model->toy.sizes.kv_tokens;
 }
 
+static inline void note_grace(const World *world, Served *model) {
+    for (Client *client = model->clients; client < model->clients + CLIENTS_MAX; client++)
+        if (client->request && world->seconds >= model->grace_end)
+            client->has_outlived_grace = true;
+}
+
 static inline void take_turn(World *world, Served *model) {
     const ToyPipeline *toy = &model->toy;
+    model->was_interrupted = false;
+    note_grace(world, model);
+
     bool has_run = engine_step(model->engine);
     bool is_in_flight = toy->submitted > toy->collected;
 
@@ -209,18 +223,20 @@ static inline void take_turn(World *world, Served *model) {
     CHECK(model->stats.running + model->stats.waiting == model->busy_count);
     CHECK(has_run || model->busy_count == 0 || toy->depth == 0);
     if (model->busy_count == 0) CHECK(model->stats.kv_tokens_used == 0 && !is_in_flight);
-    if (world->seconds >= model->grace_end) CHECK(model->busy_count == 0 || is_in_flight);
+    if (world->seconds >= model->grace_end && !model->was_interrupted)
+        CHECK(model->busy_count == 0 || is_in_flight);
 }
 
 /* What befalls it. */
 
 static inline void send_request(World *world, Served *model) {
-    if (model->busy_count == CLIENTS_MAX) return;
+    if (model->busy_count == CLIENTS_MAX || world->unsent == 0) return;
 
     Client *client = model->clients;
     while (client->request) client++;
 
     client->number = world->sent++;
+    world->unsent--;
     model->busy_count++;
     client_send(client, model->engine, &model->last_answer, &world->random);
 }
@@ -259,6 +275,28 @@ static inline void disturb(World *world, Served *model) {
     if (one_in(world, 4)) resume(world, model);
 }
 
+static inline void pass_a_moment(World *world, Served *model) {
+    bool is_suspended = model->toy.depth == 0;
+    world->seconds += below(world, 8) / 16.0;
+
+    if (one_in(world, world->arrival_odds))
+        for (uint32_t burst = one_in(world, 10) ? 8 : 1; burst > 0; burst--)
+            send_request(world, model);
+
+    if (one_in(world, world->cancel_odds)) cancel_someone(world, model);
+    if (one_in(world, is_suspended ? 30 : world->outage_odds)) disturb(world, model);
+    if (is_suspended && one_in(world, 20)) resume(world, model);
+}
+
+static inline void interrupt(ToyPipeline *toy, void *world) {
+    Served *model = (Served *)toy;
+    if (one_in(world, 2)) return;
+
+    model->was_interrupted = true;
+    pass_a_moment(world, model);
+    note_grace(world, model);
+}
+
 static inline bool world_is_busy(const World *world) {
     for (uint32_t i = 0; i < world->model_count; i++)
         if (world->models[i].busy_count > 0) return true;
@@ -266,18 +304,11 @@ static inline bool world_is_busy(const World *world) {
 }
 
 static inline void world_run(World *world, uint64_t request_count) {
-    while (world->sent < request_count || world_is_busy(world)) {
+    world->unsent = request_count;
+
+    while (world->unsent > 0 || world_is_busy(world)) {
         Served *model = &world->models[below(world, world->model_count)];
-        bool is_suspended = model->toy.depth == 0;
-        world->seconds += below(world, 8) / 16.0;
-
-        if (one_in(world, world->arrival_odds))
-            for (uint32_t burst = one_in(world, 10) ? 8 : 1; burst > 0; burst--)
-                if (world->sent < request_count) send_request(world, model);
-
-        if (one_in(world, world->cancel_odds)) cancel_someone(world, model);
-        if (one_in(world, is_suspended ? 30 : world->outage_odds)) disturb(world, model);
-        if (is_suspended && one_in(world, 20)) resume(world, model);
+        pass_a_moment(world, model);
         take_turn(world, model);
     }
 }
