@@ -13,6 +13,7 @@ typedef struct ModelFiles {
 
     json_t *config;
     TensorTable table;
+    uint64_t gguf_hash; /* The sum of the hashes of the heads, if there is a download to come. */
     bool has_index;
     NameList needed_shards; /* The rest of the table's files may be missing, and are not fetched. */
 } ModelFiles;

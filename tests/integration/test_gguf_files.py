@@ -14,7 +14,7 @@ from gguf import GGMLQuantizationType as Type
 from gguf_writing import convert, write
 from harness import Server, snug
 from mock_hub import MockHub
-from test_hub import NAME, planned_bytes, pull
+from test_hub import NAME, planned_bytes, pull, start_pull
 from test_hub import refusal as hub_refusal
 from test_models import check_logprobs, reference
 
@@ -285,3 +285,23 @@ def test_tags_with_revisions_and_without_a_listing(hub, path):
     shutil.rmtree(hub.cache)
     assert "a file's whole name" in hub_refusal(hub, f"{NAME}:F16")
     assert pull(hub, f"{NAME}:m-F16.gguf").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda data: data.replace(b"gpt-2", b"qwen2"), "changed on the server"),
+        (lambda data: data[:-64], "cut short"),
+    ],
+    ids=["header", "length"],
+)
+def test_a_file_that_changes_after_its_header_was_read_is_refused(hub, path, change, expected):
+    hub.lacks = {"X-Repo-Commit"}
+    hub.publish(NAME, {path.name: path.read_bytes()})
+    held = hub.spoil(path.name, on="range", pause_after=0)
+
+    with start_pull(hub) as process:
+        assert held.paused.wait(30)
+        hub.publish(NAME, {path.name: change(path.read_bytes())})
+        held.resume.set()
+        assert expected in process.communicate()[1]

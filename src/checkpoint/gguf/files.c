@@ -6,6 +6,7 @@
 typedef struct Contents {
     json_t *metadata; /* The first file's. The others only say which part they are. */
     TensorTable stored;
+    uint64_t *hash; /* NULL where the files are already there. */
 } Contents;
 
 static bool check_part(const json_t *metadata, size_t index, size_t count, Error *err) {
@@ -32,6 +33,7 @@ static bool take_head(void *context, const FileHead *head, Error *err) {
     bool done = gguf_parse(head, metadata, &contents->stored, err) &&
                 check_part(metadata, head->index, count, err);
 
+    if (contents->hash) *contents->hash += gguf_head_hash(head);
     if (head->index == 0) contents->metadata = json_incref(metadata);
     json_decref(metadata);
     return done;
@@ -58,7 +60,7 @@ static bool read_files(ModelFiles *files, Source *source, Error *err) {
     const NameList *names = &files->table.files;
     CHECK(names->count > 0);
 
-    Contents contents = {0};
+    Contents contents = {.hash = source->ops->fetch ? &files->gguf_hash : NULL};
     HeadReader reader = {gguf_measure, take_head, &contents};
 
     bool done = add_all(&contents.stored.files, names, err) &&
@@ -76,27 +78,26 @@ bool gguf_files_read(ModelFiles *files, Source *source, Error *err) {
            read_files(files, source, err);
 }
 
-static bool is_same(const ModelFiles *planned, const ModelFiles *arrived) {
-    for (size_t i = 0; i < arrived->table.count; i++)
-        if (!tensor_table_holds(&planned->table, &arrived->table.tensors[i])) return false;
+static bool take_arrival(void *context, const FileHead *head, Error *err) {
+    uint64_t *hash = context;
+    *hash += gguf_head_hash(head);
 
-    return planned->table.count == arrived->table.count &&
-           json_equal(planned->config, arrived->config);
+    json_t *metadata = json_object();
+    bool done = gguf_parse(head, metadata, NULL, err);
+    json_decref(metadata);
+    return done;
 }
 
-/* A mirror that names no commit can change between the reading of headers and the download. */
+/* A mirror that names no commit can change between the reading of headers and the download.
+ * Hashes are compared, as the plan has no room for a second table. */
 static bool check_arrivals(const ModelFiles *files, const Source *source, Error *err) {
-    Source *folder = folder_source_open(source->folder.text, err);
-    if (!folder) return false;
+    const NameList *names = &files->table.files;
+    uint64_t hash = 0;
+    HeadReader reader = {gguf_measure, take_arrival, &hash};
 
-    ModelFiles arrived = {0};
-    bool done = add_all(&arrived.table.files, &files->table.files, err) &&
-                read_files(&arrived, folder, err) &&
-                (is_same(files, &arrived) || model_files_refuse_changed(source, err));
-
-    model_files_free(&arrived);
-    folder->ops->close(folder);
-    return done;
+    for (size_t i = 0; i < names->count; i++)
+        if (!source_read_local(source, names->names[i], i, &reader, err)) return false;
+    return hash == files->gguf_hash || model_files_refuse_changed(source, err);
 }
 
 bool gguf_files_fetch(const ModelFiles *files, Source *source, Progress progress, Error *err) {

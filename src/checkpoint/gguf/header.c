@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/hash.h"
 #include "base/utf8.h"
 
 /* Far above any real file, and low enough that what is kept of one stays small. */
@@ -121,6 +122,12 @@ size_t gguf_measure(const FileHead *start) {
 
     size_t step = have == 0 ? 64 * KIB : have / 2 + MIB;
     return min_size(max_size(reader.wanted, have + step), GGUF_HEAD_BYTES_MAX);
+}
+
+uint64_t gguf_head_hash(const FileHead *head) {
+    GgufReader reader = gguf_reader_over(head->bytes);
+    walk(&reader);
+    return hash_bytes(head->index, head->bytes.data, reader.position);
 }
 
 static json_t *read_scalar(GgufReader *reader, GgufType type) {
@@ -246,7 +253,7 @@ static bool add_tensor(GgufReader *reader, DataArea *area, uint32_t file, Tensor
         !read_place(&entry, area, &tensor, err))
         return fail_in(err, "the tensor '%s'", name);
 
-    return tensor_table_add(table, &tensor, err);
+    return !table || tensor_table_add(table, &tensor, err);
 }
 
 bool gguf_parse(const FileHead *head, json_t *metadata, TensorTable *table, Error *err) {
@@ -266,7 +273,7 @@ bool gguf_parse(const FileHead *head, json_t *metadata, TensorTable *table, Erro
         return fail(err, "%s; " GGUF_GET_AGAIN, err->message);
     area.start = round_up(head_end, area.alignment);
 
-    if (table->count + counts.tensors > TENSORS_MAX)
+    if (table && table->count + counts.tensors > TENSORS_MAX)
         return fail(err, "its parts have over %d tensors in all; " GGUF_GET_AGAIN, TENSORS_MAX);
 
     for (uint64_t i = 0; i < counts.tensors; i++)
