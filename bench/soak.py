@@ -66,7 +66,7 @@ def run_client(clients: Clients, number: int, args: argparse.Namespace, began: f
         try:
             outcomes.append(clients.visit(rng))
         except Exception as error:
-            print(f"client {number}, visit {len(outcomes)}: {error!r}", flush=True)
+            sys.stderr.write(f"client {number}, visit {len(outcomes)}: {error!r}\n")
             outcomes.append("FAILED")
         time.sleep((began - time.monotonic()) % args.wave_seconds)
     return outcomes

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -76,6 +77,9 @@ static bool start_http(Server *server, const ServerOptions *options, Error *err)
 }
 
 static bool start_threads(Server *server, const ServerOptions *options, Error *err) {
+    /* Else the first Date header reads the time zone, just as a loading template does. */
+    tzset();
+
     if (!waker_open(&server->waker, err)) return false;
 
     if (queue_start(&server->queue, &server->waker, err)) {
