@@ -60,8 +60,7 @@ static const ForeignFlag foreign_flags[] = {
 
     {"nnodes", TAKES_ONE, LAUNCHED, "1"},
     {"node-rank", TAKES_ONE, LAUNCHED, "0"},
-    {"dist-init-addr nccl-init-addr master-addr master-port cluster cluster-key", TAKES_ONE,
-     LAUNCHED, REFUSED},
+    {"dist-init-addr nccl-init-addr master-addr master-port", TAKES_ONE, LAUNCHED, REFUSED},
     {"headless", TAKES_NOTHING, LAUNCHED, REFUSED},
     {"data-parallel-size dp dp-size", TAKES_ONE,
      "a process holds one copy of a model; start one for each copy", "1"},

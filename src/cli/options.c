@@ -6,6 +6,20 @@
 #include "cli/config.h"
 #include "cli/terminal.h"
 
+/* What other programs call them. */
+static const char *command_meant_by(const char *name) {
+    static const char *const synonyms[][2] = {
+        {"chat", "run"},
+        {"download", "pull"},
+        {"start", "serve"},
+        {"benchmark", "bench"},
+    };
+
+    for (size_t i = 0; i < COUNT(synonyms); i++)
+        if (strcmp(name, synonyms[i][0]) == 0) return synonyms[i][1];
+    return NULL;
+}
+
 static bool find_command(const char *name, Options *options, Error *err) {
     Suggestion best = {0};
 
@@ -15,6 +29,9 @@ static bool find_command(const char *name, Options *options, Error *err) {
     }
 
     if (options->command) return true;
+    if (name[0] == '-') return usage_error(err, "name a command before its flags; see snug --help");
+
+    if (!best.name) best.name = command_meant_by(name);
     if (best.name)
         return usage_error(err, "there is no command '%s'; did you mean '%s'?", name, best.name);
     return usage_error(err, "there is no command '%s'; see snug --help", name);
@@ -106,11 +123,31 @@ static bool is_help(const char *word) {
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
+static bool is_version(const char *word) {
+    return strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0;
+}
+
+/* Word processors and web pages turn the two hyphens of a flag into a dash. */
+static bool check_no_dash(const char *word, const Command *command, Error *err) {
+    Text name = text_of(word);
+    if (!text_starts_with(name, text_of("—")) && !text_starts_with(name, text_of("–"))) return true;
+
+    name = text_after(name, strlen("—"));
+    name = text_after(name, strspn(name.data, "-"));
+    name.length = strcspn(name.data, "=");
+
+    FoundFlag found;
+    Error ignored;
+    return !flag_find(name, command, &found, &ignored) ||
+           usage_error(err, "a dash has replaced the hyphens of --%s; type them again", found.name);
+}
+
 static bool read_words(CommandLine *line, Options *options, Error *err) {
     bool flags_ended = false;
 
     while (line->words.next < line->words.end && !options->wants_help) {
         const char *word = *line->words.next++;
+        if (!flags_ended && !check_no_dash(word, options->command, err)) return false;
 
         if (flags_ended || word[0] != '-' || !(word[1] == '-' || isalpha((unsigned char)word[1]))) {
             if (!read_operand(word, line->operand_count++, options, err)) return false;
@@ -120,8 +157,9 @@ static bool read_words(CommandLine *line, Options *options, Error *err) {
             break;
         } else if (strcmp(word, "--") == 0) {
             flags_ended = true;
-        } else if (is_help(word)) {
+        } else if (is_help(word) || is_version(word)) {
             options->wants_help = true;
+            options->wants_version = is_version(word);
         } else if (!read_flag(word, line, options, err)) {
             return false;
         }
@@ -156,7 +194,7 @@ bool options_parse(int argc, char **argv, Options *options, Error *err) {
     const char *key = getenv("SNUG_API_KEY");
     if (key && *key) options->api_key = key;
 
-    options->wants_version = strcmp(argv[1], "--version") == 0;
+    options->wants_version = is_version(argv[1]) || strcmp(argv[1], "version") == 0;
     options->wants_help = is_help(argv[1]) || strcmp(argv[1], "help") == 0;
     if (options->wants_version) return true;
     if (options->wants_help) return argc == 2 || find_command(argv[2], options, err);

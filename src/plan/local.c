@@ -1,13 +1,8 @@
 #include "plan/local.h"
 
-#include <strings.h>
-
 #include "base/buffer.h"
+#include "base/scan.h"
 #include "plan/demand.h"
-
-static bool is_named(Text name, const char *wanted) {
-    return name.length == strlen(wanted) && strncasecmp(name.data, wanted, name.length) == 0;
-}
 
 static Gpu *find(const GpuList *list, Text name, Error *err) {
     char storage[512];
@@ -15,7 +10,7 @@ static Gpu *find(const GpuList *list, Text name, Error *err) {
     buffer_format(&names, "cpu");
 
     for (uint32_t i = 0; i < list->count; i++) {
-        if (is_named(name, list->gpus[i]->name)) return list->gpus[i];
+        if (text_is_caseless(name, list->gpus[i]->name)) return list->gpus[i];
         buffer_format(&names, ", %s", list->gpus[i]->name);
     }
 
@@ -46,7 +41,7 @@ static bool choose_named(LocalGpus *local, const GpuList *list, const char *name
         names += name.length;
         name = text_trim_blanks(name);
 
-        if (is_named(name, "cpu")) {
+        if (text_is_caseless(name, "cpu")) {
             local->uses_cpu = true;
             continue;
         }
@@ -70,13 +65,13 @@ static bool choose_present(LocalGpus *local, const GpuList *list, Error *err) {
 
 bool local_gpus_choose(LocalGpus *local, const GpuList *list, const char *choice, Error *err) {
     *local = (LocalGpus){.uses_cpu = true};
-    return is_named(text_of(choice), "auto") ? choose_present(local, list, err)
-                                             : choose_named(local, list, choice, err);
+    return text_is_caseless(text_of(choice), "auto") ? choose_present(local, list, err)
+                                                     : choose_named(local, list, choice, err);
 }
 
 bool local_gpus_list(LocalGpus *local, const char *choice, Error *err) {
     *local = (LocalGpus){.uses_cpu = true};
-    if (is_named(text_of(choice), "cpu")) return true;
+    if (text_is_caseless(text_of(choice), "cpu")) return true;
 
     GpuList list;
     if (!gpu_list(&list, err) || !local_gpus_choose(local, &list, choice, err)) return false;

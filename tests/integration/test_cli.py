@@ -13,6 +13,9 @@ COMMANDS = ["plan", "serve", "run", "pull", "check", "bench"]
 
 def test_help_and_version():
     assert snug("--version").stdout.startswith("snug 0.")
+    for words in [["version"], ["-V"], ["serve", "--version"]]:
+        assert snug(*words).stdout == snug("--version").stdout
+
     overview = snug("--help").stdout
     for command in COMMANDS:
         assert f"\n  {command} " in overview
@@ -24,6 +27,10 @@ def test_help_and_version():
     [
         ("", "name a command"),
         ("sevre x", "did you mean 'serve'"),
+        ("chat x", "did you mean 'run'"),
+        ("--port 1 serve x", "name a command before its flags"),
+        ("plan MODEL —memory 1G", "hyphens of --memory"),
+        ("plan MODEL –-memory=1G", "hyphens of --memory"),
         ("plan", "name a model"),
         ("plan MODEL MODEL", "one argument too many"),
         ("plan MODEL --max-model-length 9", "did you mean --max-model-len?"),
