@@ -116,6 +116,7 @@ def test_only_its_own_tensors_are_sent_and_only_once(worker, long):
     assert (whole["cached"], whole["streamed"]) == (own_bytes, whole["stored"] - own_bytes)
 
 
+@pytest.mark.slow
 def test_a_list_of_tensors_that_takes_several_replies(worker, tmp_path):
     config = SMALLEST | {"num_hidden_layers": 1000, "attention_bias": True, "mlp_bias": True}
     shapes = tiny_models.tensor_shapes(config)
