@@ -73,16 +73,15 @@ static bool make_plan(Clustered *cluster, Error *err) {
               2 * PLAN_JSON_BYTES + planned->gpus.idle_driver_bytes +
                   (options->head_only ? 0 : own_bytes));
 
-    buffer_clear(&planned->json);
-    plan_write_json(plan, planned->names, &planned->json);
-    if (options->json) planned_show(planned, options, stderr, err);
-    if (!plan->fits) return fail_as(err, ERROR_DOES_NOT_FIT, "%s", plan->reason);
-
-    /* What /plan has until the head's thread has drawn its own. */
+    /* Whether the model fits is for the head's thread to find. */
+    bool has_room = plan->fits;
     plan->fits = false;
-    snprintf(plan->reason, sizeof plan->reason, HEAD_WAITS);
+    if (has_room) snprintf(plan->reason, sizeof plan->reason, HEAD_WAITS);
+
     buffer_clear(&planned->json);
     plan_write_json(plan, planned->names, &planned->json);
+    if (options->json) planned_show(planned, options, stderr, &(Error){0});
+    if (!has_room) return fail_as(err, ERROR_DOES_NOT_FIT, "%s", plan->reason);
 
     EngineSizes sizes = plan->models[0].whole.sizes;
     log_info("the cluster will serve a context of %s tokens, with a pool of %s and %s sequence%s "

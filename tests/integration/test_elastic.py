@@ -2,7 +2,9 @@
 
 import json
 import re
+import resource
 import socket
+from pathlib import Path
 
 import pytest
 import tiny_catalog
@@ -19,7 +21,8 @@ def check_same_as_alone(model, folder, bodies, *flags):
         alone, _ = answers(server, bodies, 1)
 
     with Cluster(model, folder, *flags) as cluster:
-        cluster.split(0.45)
+        layer_count = json.loads((model / "config.json").read_text()).get("num_hidden_layers")
+        cluster.split(0.65 if layer_count == 2 else 0.45)
         assert len(cluster.stages()) > 1
         assert answers(cluster.head, bodies, len(bodies))[0] == alone
 
@@ -132,6 +135,43 @@ def test_a_head_that_holds_the_model_serves_alone(tiny, tmp_path):
     with Cluster(tiny(), tmp_path, sizes=[], lends=True) as cluster:
         cluster.wait_until_serving()
         assert cluster.stages() == [(0, 3)]
+        assert cluster.head.complete("Hello", max_tokens=3)["usage"]["completion_tokens"] == 3
+
+
+def set_address_space(pid, limit):
+    resource.prlimit(pid, resource.RLIMIT_AS, (limit, limit))
+
+
+@pytest.mark.measures_memory
+def test_a_worker_can_use_all_that_it_offers_under_an_address_space_limit(tiny, tmp_path):
+    with Cluster(tiny(), tmp_path, "--max-total-tokens", 1 << 18) as cluster:
+        whole = cluster.wait_for_workers(0)["missing_bytes"]
+        probe = cluster.join(preexec_fn=lambda: set_address_space(0, whole))
+        offered = cluster.wait_for_workers(1)["devices"][1]["limit_bytes"]
+        probe.leave()
+
+        limit = whole + (whole - offered) * 32 // 31 + 2 * MIB
+        worker = cluster.join(preexec_fn=lambda: set_address_space(0, limit))
+        cluster.wait_for(lambda: "serving layers" in worker.log or "warning" in worker.log)
+        assert "warning" not in worker.log
+
+
+@pytest.mark.measures_memory
+def test_a_worker_whose_memory_has_gone_asks_for_less(tiny, tmp_path):
+    with Cluster(tiny(), tmp_path, "--max-total-tokens", 1 << 18) as cluster:
+        first = cluster.join()
+        cluster.wait_until_serving()
+        spare = cluster.join()
+        spare.wait_for("standing by")
+
+        mapped = Path(f"/proc/{spare.process.pid}/statm").read_text().split()[0]
+        set_address_space(spare.process.pid, int(mapped) * resource.getpagesize() + 64 * MIB)
+        first.leave()
+        shown = cluster.wait_for(lambda: (now := cluster.plan())["missing_bytes"] and now)
+        assert shown["devices"][1]["limit_bytes"] < 128 * MIB and spare.process.poll() is None
+
+        cluster.join()
+        cluster.wait_until_serving()
         assert cluster.head.complete("Hello", max_tokens=3)["usage"]["completion_tokens"] == 3
 
 

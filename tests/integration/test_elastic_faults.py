@@ -216,14 +216,15 @@ def test_the_head_stops_while_a_step_is_with_a_frozen_worker(model, tmp_path):
 @pytest.mark.slow
 def test_twenty_seeded_faults_across_namespaces(model, tmp_path, undisturbed):
     rng = random.Random(5)
-    faults = ["kill", "freeze", "partition"] * 7
+    faults = rng.sample(["kill", "freeze", "partition"] * 7, 20)
+    late_count = 0
 
     with Lan() as lan:
         own, hosts = lan.host(), [lan.host() for _ in range(4)]
         with own.inside(), Cluster(model, tmp_path, *PATIENCE, listen=own.address) as cluster:
             workers, memory = serve_on_pairs(cluster, 4, hosts)
 
-            for fault in rng.sample(faults, 20):
+            for fault in faults:
                 stream(cluster.head, BODIES[0] | {"max_tokens": 1})
                 losses = cluster.metric("snug:pipeline_losses_total")
                 victim = holder(workers, rng.randrange(LAYERS))
@@ -233,7 +234,12 @@ def test_twenty_seeded_faults_across_namespaces(model, tmp_path, undisturbed):
                 with streams(cluster.head, rng.randrange(1, 40)) as futures:
                     {"kill": victim.kill, "freeze": victim.freeze, "partition": host.cut}[fault]()
                 assert results(futures) == undisturbed, fault
-                assert cluster.metric("snug:pipeline_losses_total") > losses, "it came too late"
+
+                # One that came after the last token does not count.
+                if cluster.metric("snug:pipeline_losses_total") == losses:
+                    faults.append(fault)
+                    late_count += 1
+                    assert late_count < 20
 
                 if fault == "kill":
                     workers[number] = cluster.join(memory=memory, host=host, folder=victim.folder)
@@ -241,6 +247,22 @@ def test_twenty_seeded_faults_across_namespaces(model, tmp_path, undisturbed):
                 host.mend()
                 cluster.wait_for_workers(4)
                 cluster.wait_for(lambda: sum(w.layers is None for w in workers) == 1)
+
+
+def test_a_slow_link_is_no_freeze(tmp_path):
+    """Its largest tensor takes longer to arrive than the head bears silence."""
+    config = tiny_models.llama(vocab_size=16000, num_hidden_layers=1, tie_word_embeddings=True)
+    wide = tiny_models.write_model(tmp_path / "wide", config)
+
+    with Lan() as lan:
+        own, other = lan.host(), lan.host()
+        lan.switch.run_or_skip(
+            f"tc qdisc replace dev {other.port} root tbf rate 3mbit burst 16kb latency 200ms"
+        )
+        with own.inside(), Cluster(wide, tmp_path, *PATIENCE, listen=own.address) as cluster:
+            worker = cluster.join(host=other)
+            cluster.wait_for(lambda: worker.layers or " is out" in cluster.head.log)
+            assert " is out" not in cluster.head.log
 
 
 def test_a_worker_finds_its_head_by_the_beacon(tiny, tmp_path):

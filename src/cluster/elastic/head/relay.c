@@ -19,12 +19,14 @@
 /* Hearing. */
 
 static void take_pong(Member *member, const Message *pong) {
+    member->loaded_percent = pong->loaded_percent;
+    if (pong->stamp == 0) return;
+
     double seconds = os_seconds() - (double)pong->stamp / STAMPS_PER_SECOND;
     double *hop = &member->lender.hop_seconds;
 
     seconds = fmin(fmax(seconds, 1 / STAMPS_PER_SECOND), PATIENCE_SECONDS_MAX);
     *hop = *hop == 0 || seconds < *hop ? seconds : *hop + SLOWER_HOP_WEIGHT * (seconds - *hop);
-    member->loaded_percent = pong->loaded_percent;
 }
 
 static void take_room(Head *head, Member *member, const Message *room) {

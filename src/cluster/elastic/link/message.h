@@ -82,7 +82,7 @@ typedef struct Message {
     Text text; /* An ask, or the reason for a refusal, a dismissal or a farewell. */
     Piece piece;
 
-    uint64_t stamp;            /* A ping's, which its pong returns. */
+    uint64_t stamp;            /* A ping's, which its pong returns; 0 for a pong to no ping. */
     uint32_t patience_seconds; /* A ping's: how long the head bears silence. */
     uint32_t loaded_percent;   /* A pong's. */
 

@@ -22,7 +22,16 @@ static void *check_opened(void *opened, Error *err) {
 }
 
 void *context_open(Error *err) {
-    return check_opened(zmq_ctx_new(), err);
+    void *context = check_opened(zmq_ctx_new(), err);
+    if (!context) return NULL;
+
+    /* ZeroMQ starts its threads with the first socket. */
+    void *first = check_opened(zmq_socket(context, ZMQ_PAIR), err);
+    if (first)
+        zmq_close(first);
+    else
+        zmq_ctx_term(context);
+    return first ? context : NULL;
 }
 
 void socket_set(void *socket, int option, int value) {

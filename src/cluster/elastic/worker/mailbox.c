@@ -54,6 +54,12 @@ bool mailbox_has_ended(Mailbox *mailbox, Error *reason) {
 
 /* The thread that talks. */
 
+void mailbox_set_hello(Mailbox *mailbox, const Hello *hello) {
+    lock(mailbox);
+    mailbox->hello = *hello;
+    unlock(mailbox);
+}
+
 Hello mailbox_hello(Mailbox *mailbox) {
     lock(mailbox);
     Hello hello = mailbox->hello;

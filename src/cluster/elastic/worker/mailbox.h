@@ -69,6 +69,7 @@ bool mailbox_has_ended(Mailbox *mailbox, Error *reason);
 
 /* For the thread that talks. */
 
+void mailbox_set_hello(Mailbox *mailbox, const Hello *hello);
 Hello mailbox_hello(Mailbox *mailbox);
 uint32_t mailbox_loaded_percent(Mailbox *mailbox);
 

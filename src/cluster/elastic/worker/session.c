@@ -30,6 +30,7 @@ typedef struct Session {
     uint32_t patience_seconds;
     Message pong;
     bool owes_pong;
+    bool was_pinged; /* In this tick. */
 } Session;
 
 static bool connect_to_head(Session *session, Error *err) {
@@ -54,6 +55,12 @@ static bool connect_to_head(Session *session, Error *err) {
            fail(err, "%s", zmq_strerror(zmq_errno()));
 }
 
+static void owe_pong(Session *session, uint64_t stamp) {
+    session->pong = (Message){MESSAGE_PONG, .stamp = stamp,
+                              .loaded_percent = mailbox_loaded_percent(session->options->mailbox)};
+    session->owes_pong = true;
+}
+
 static void take_ping(Session *session, const Message *ping) {
     if (!session->has_joined && session->options->numeric)
         log_info("joined the head at %s", address_text(session->options->numeric).text);
@@ -62,9 +69,8 @@ static void take_ping(Session *session, const Message *ping) {
     session->patience_seconds = 2 * ping->patience_seconds;
     session->has_joined = true;
 
-    session->pong = (Message){MESSAGE_PONG, .stamp = ping->stamp,
-                              .loaded_percent = mailbox_loaded_percent(session->options->mailbox)};
-    session->owes_pong = true;
+    session->was_pinged = true;
+    owe_pong(session, ping->stamp);
 }
 
 static bool end_for_good(Session *session, const Error *reason) {
@@ -125,6 +131,10 @@ static bool tick(Session *session, Error *why) {
     session->next_tick = now + 1.0 / TICKS_PER_SECOND;
     if (++session->ticks % (MEASURE_SECONDS * TICKS_PER_SECOND) == 0)
         mailbox_nudge(session->options->mailbox);
+
+    /* On a slow link, pings wait behind the pieces that fill the head's queue. */
+    if (session->has_joined && !session->was_pinged && !session->owes_pong) owe_pong(session, 0);
+    session->was_pinged = false;
 
     return !session->options->numeric ||
            ++session->silent_ticks <= session->patience_seconds * TICKS_PER_SECOND ||

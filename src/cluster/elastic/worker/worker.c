@@ -176,8 +176,28 @@ static void *compute(void *context) {
     return NULL;
 }
 
+/* Only now, as an address-space limit counts the threads' stacks. */
+static void introduce(Worker *worker) {
+    measure_room(worker);
+
+    Hello hello = {
+        .version = PROTOCOL_VERSION,
+        .identity = worker->options.identity,
+        .host = name_from(text_of(host_name_query().text)),
+        .device = name_from(text_of(worker->device ? worker->device->name : cpu_product->name)),
+        .lender = worker->lender,
+    };
+    mailbox_set_hello(&worker->mailbox, &hello);
+
+    if (!is_local(worker))
+        log_info("lending %s of %s, which reads weights at %s a second",
+                 size_text(worker->lender.device_bytes).text, hello.device.text,
+                 size_text((size_t)worker->lender.bytes_per_second).text);
+}
+
 static void *talk(void *context) {
     Worker *worker = context;
+    introduce(worker);
     caller_run(&worker->caller);
 
     Error reason;
@@ -205,22 +225,6 @@ static bool measure(Worker *worker, Error *err) {
     return speed_measure(&probe, &lender->bytes_per_second, err);
 }
 
-static void introduce(Worker *worker) {
-    Hello *hello = &worker->mailbox.hello;
-    *hello = (Hello){
-        .version = PROTOCOL_VERSION,
-        .identity = worker->options.identity,
-        .host = name_from(text_of(host_name_query().text)),
-        .device = name_from(text_of(worker->device ? worker->device->name : cpu_product->name)),
-        .lender = worker->lender,
-    };
-
-    if (!is_local(worker))
-        log_info("lending %s of %s, which reads weights at %s a second",
-                 size_text(worker->lender.device_bytes).text, hello->device.text,
-                 size_text((size_t)worker->lender.bytes_per_second).text);
-}
-
 static bool open_caller(Worker *worker, Error *err) {
     const WorkerOptions *options = &worker->options;
     Caller *caller = &worker->caller;
@@ -238,7 +242,6 @@ static bool open_caller(Worker *worker, Error *err) {
 }
 
 static bool start_threads(Worker *worker, Error *err) {
-    introduce(worker);
     if (!os_thread_start(&worker->computing_thread, COMPUTING_STACK_BYTES, compute, worker, err))
         return false;
     if (os_thread_start(&worker->talking_thread, TALKING_STACK_BYTES, talk, worker, err))

@@ -23,7 +23,7 @@ function deviceName(plan, device) {
     (namesakes.length > 1 ? ` #${namesakes.indexOf(device)}` : "");
 
   const isAlone = plan.devices.every((other) => other.machine === device.machine);
-  return isAlone ? name : `Machine ${device.machine} · ${name}`;
+  return isAlone ? name : [`Machine ${device.machine}`, device.hostname, name].filter(Boolean).join(" · ");
 }
 
 function drawPart(deviceIndex, key, bytes, scale) {
@@ -61,7 +61,9 @@ function drawDevice(plan, device, index) {
     spare.title = `Not taken: ${size(limit - total)}`;
   }
 
-  const summary = `${size(total)} planned` + (limit === null ? "" : ` of ${size(limit)} allowed`);
+  const standsBy = total === 0 && "address" in device;
+  const summary = standsBy ? "stands by" :
+    `${size(total)} planned` + (limit === null ? "" : ` of ${size(limit)} allowed`);
   return element("div", "device",
     element("div", "caption", element("h3", "", deviceName(plan, device)), element("p", "quiet", summary)),
     bar,
