@@ -8,7 +8,6 @@
 #define MATRIX_ROWS 2048
 #define MATRIX_BYTES ((size_t)MATRIX_ROWS * COLUMNS * sizeof(uint16_t))
 
-/* Together, more than most caches hold. */
 #define MATRICES_MAX 32
 
 #define WRITTEN_ROWS 64
@@ -31,6 +30,7 @@ typedef struct Trial {
     Tensor out;
 
     /* On the host. */
+    Arena cached; /* What the CPU must forget between passes. */
     uint16_t *written;
     float *values;
 } Trial;
@@ -76,8 +76,20 @@ static void fill(const Trial *trial) {
     backend->ops->write_rows(backend, trial->in, trial->values);
 }
 
+/* A real model's weights come from memory, and these few would stay in a large cache. */
+static void evict(Arena memory) {
+    for (size_t at = 0; at < memory.used; at += ARENA_ALIGN) {
+#if defined(__x86_64__)
+        __builtin_ia32_clflush(memory.base + at);
+#elif defined(__aarch64__)
+        __asm__ volatile("dc civac, %0" : : "r"(memory.base + at) : "memory");
+#endif
+    }
+}
+
 static double time_pass(const Trial *trial) {
     Backend *backend = trial->backend;
+    evict(trial->cached);
     double start = os_seconds();
 
     for (uint32_t i = 0; i < trial->matrix_count; i++)
@@ -101,6 +113,7 @@ static double measure(const Trial *trial) {
 
 static bool run_on_cpu(Trial *trial, Arena *host, double *speed, Error *err) {
     trial_layout(trial, host, host);
+    trial->cached = *host;
 
     bool is_started = thread_pool_start(trial->cpu.host.pool, err);
     if (is_started) *speed = measure(trial);
