@@ -2,6 +2,7 @@
 #include "cli/ranked.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/os.h"
 #include "cli/launch_line.h"
@@ -111,7 +112,19 @@ static Relay *connect_stage(Rank *rank) {
     return layout->link;
 }
 
+/* Open MPI does so by itself, for one or two ranks. */
+static void warn_of_binding(const Rank *rank) {
+    bool was_bound = getenv("OMPI_MCA_orte_bound_at_launch") != NULL;
+    bool is_on_cpu = rank->planned.gpus.count == 0;
+
+    if (was_bound && is_on_cpu && !rank->options->plan.threads && os_cpus_allowed() <= 2 &&
+        sysconf(_SC_NPROCESSORS_ONLN) > 2L * rank->world.count)
+        log_warning("mpirun has bound each rank to one core; pass it --bind-to none");
+}
+
 static bool lead(Rank *rank, Error *err) {
+    warn_of_binding(rank);
+
     Server *server = serving_listen(rank->options, err);
     if (!world_agree(&rank->world, server != NULL, err)) return false;
 

@@ -166,7 +166,25 @@ def test_a_cut_link_ends_every_rank(tiny, tmp_path):
                 job.wait_until_gone(job.ranks)
 
             assert "rank 1 on node1 has been silent to rank 0 on node0 for 4 s" in job.log
-            assert job.process.wait(120) == 1
+
+            # mpirun waits for its own daemon.
+            hosts[1].mend()
+            assert job.ended() == 1
+
+
+@pytest.mark.slow
+def test_with_the_documented_keepalives_mpirun_ends_too(tiny, tmp_path):
+    keepalives = {f"OMPI_MCA_oob_tcp_keepalive_{name}": "1" for name in ("time", "intvl")}
+    keepalives["OMPI_MCA_oob_tcp_keepalive_probes"] = "3"
+
+    with Lan() as lan:
+        hosts = [lan.host(), lan.host()]
+        options = {"launcher": across(hosts, tmp_path), "folder": tmp_path, "env": keepalives}
+
+        with hosts[0].inside(), Job(tiny(), *SMALL, "--tp", 2, **options) as job:
+            hosts[1].cut()
+            assert job.ended() != 0
+            assert "will terminate the job" in job.log
 
 
 # Where there can be no ranks.
