@@ -13,7 +13,7 @@ from api_support import COMPLETIONS, error_of
 from harness import MIB, Server, plan, snug
 from namespaces import Lan
 from ranks_support import SMALL, Job, across, here, needs_mpi, status_bytes
-from test_memory import PINNED, heavy_load
+from test_memory import PINNED, heavy_load, memory_cgroup
 from test_models import reference, score
 from test_same_answer import answers, requests
 
@@ -226,3 +226,17 @@ def test_each_rank_stays_within_its_plan_under_load(tiny, split):
         for pid, total in zip(job.ranks(), totals, strict=True):
             assert total - 64 * MIB < peaks[pid] <= total
         assert len(peaks) == 4 and sum(peaks.values()) <= sum(totals)
+
+
+@pytest.mark.slow
+@pytest.mark.measures_memory
+def test_ranks_in_one_cgroup_share_its_limit_and_hold_under_it(tiny):
+    flags = [*PINNED, "--threads", 1, "--pp", 2]
+    largest = max(device["total_bytes"] for device in plan(tiny("qwen3"), *flags)["devices"])
+
+    # What the job's other processes hold by then is not free.
+    limit = 2 * largest + 32 * MIB
+    with memory_cgroup(limit) as enter, Job(tiny("qwen3"), *flags, preexec_fn=enter) as job:
+        devices = job.http.get("/plan").json()["devices"]
+        assert [largest <= device["limit_bytes"] <= limit / 2 for device in devices] == [True] * 2
+        heavy_load(job, rounds=1)
