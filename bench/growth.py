@@ -1,4 +1,4 @@
-"""Measures what requests cost at a usual size and at ten times that (Linux only).
+"""Measures what requests cost at a usual size, at ten times that, and past a limit (Linux only).
 
     PYTHONPATH=tools .venv/bin/python bench/growth.py TOKENIZER.json TEMPLATE.jinja [--only WORD]
 
@@ -19,7 +19,7 @@ import urllib.request
 from pathlib import Path
 
 import tiny_models
-from growth_cases import CASES, Case
+from growth_cases import CASES, COMPLETIONS, REFUSALS, Case
 from served import Served
 
 TRIES = 5
@@ -88,6 +88,13 @@ def report(server: Served, case: Case) -> bool:
     return all(large <= RATIO_MAX * usual for usual, large in (milliseconds, memory))
 
 
+def report_refusal(server: Served, name: str) -> bool:
+    refusal = ask(server, COMPLETIONS, REFUSALS[name])
+    least = min(seconds(server, COMPLETIONS, REFUSALS[name]) for _ in range(TRIES))
+    print(f"| {name} | {1000 * least:.1f} | {refusal} |", flush=True)
+    return refusal is not None
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tokenizer", type=Path)
@@ -107,11 +114,15 @@ def main() -> int:
     try:
         cases = [case for case in CASES if re.search(args.only, case.name)]
         failed = [case.name for case in cases if not report(server, case)]
+
+        print("\n| Past a limit | ms | Refusal |\n|---|--:|---|")
+        names = [name for name in REFUSALS if re.search(args.only, name)]
+        failed += [name for name in names if not report_refusal(server, name)]
     finally:
         server.stop()
 
     if failed:
-        print(f"refused, or with a ratio over {RATIO_MAX}: {'; '.join(failed)}")
+        print(f"wrongly answered, or with a ratio over {RATIO_MAX}: {'; '.join(failed)}")
     return 1 if failed else 0
 
 

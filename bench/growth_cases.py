@@ -1,5 +1,6 @@
 """Requests of any size, each large in one way. None reaches a limit at ten times its usual size."""
 
+import json
 import random
 import string
 from collections.abc import Callable
@@ -192,3 +193,32 @@ GENERATIONS = [
 ]
 
 CASES = TEXTS + CONVERSATIONS + SCHEMAS + GENERATIONS
+
+
+def asking(**fields: Any) -> bytes:
+    return json.dumps({"prompt": "a", "max_tokens": 1} | fields).encode()
+
+
+def under(wanted: Json) -> bytes:
+    return json.dumps(schema("", 0, lambda _: wanted).body(0)).encode()
+
+
+def shared_union(count: int) -> Json:
+    """No tag tells its branches apart, and each property joins them with a bound of its own."""
+    union = {"oneOf": [{"enum": [2 * i, 2 * i + 1]} for i in range(256)]}
+    return record(count, lambda i: {"$ref": "#/$defs/u", "maximum": i}, **{"$defs": {"u": union}})
+
+
+# Bodies for completions that are far past a limit.
+REFUSALS = {
+    "a body of 16 MiB": b" " * (16 << 20),
+    "nesting of a million": b"[" * 1_000_000,
+    "100,000 stop strings": asking(stop=["a"] * 100_000),
+    "a billion choices": asking(n=10**9),
+    "20,000 properties": under(record(20_000, lambda i: {"const": i})),
+    "60,000 enum values": under({"enum": words(60_000)}),
+    "30,000 alternatives": under({"oneOf": [{"const": word} for word in words(30_000)]}),
+    "alternatives that multiply": under(shared_union(1000)),
+    "a pattern whose states multiply": under(pattern(".*a.{30}")),
+    "5,000 large patterns": under(record(5000, lambda i: pattern(f".*a.{{9}}{i}"))),
+}

@@ -44,7 +44,7 @@ def write_config(folder: Path) -> Path:
         "version": 1,
         "device": "cpu",
         "max-model-len": CONTEXT,
-        "max-total-tokens": 2 * CONTEXT,
+        "max-total-tokens": CONTEXT,
         "max-num-seqs": 32,
         "max-num-batched-tokens": 256,
         "models": [{"model": str(m), "served-model-name": m.name} for m in (writer, embedder)],

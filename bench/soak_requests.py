@@ -41,14 +41,16 @@ def sound_requests(rng: random.Random) -> list[Request]:
     greedy = {"temperature": 0, "stream": rng.random() < 0.5}
     short = greedy | {"max_tokens": rng.randint(1, 24)}
     wanted = {"type": "json_schema", "json_schema": {"name": "person", "schema": SCHEMA}}
+    seed = rng.randrange(1 << 30)
     plain = post(COMPLETIONS, prompt=prompt, **short)
 
     return [
         plain,
         with_field(plain, "deep", nested(2000)),
         with_field(plain, "padding", b'"%s"' % (b"p" * rng.randint(1, 1_000_000))),
-        post(COMPLETIONS, prompt=prompt, n=3, seed=rng.randrange(1000), top_p=0.9, stop=["ab"]),
+        post(COMPLETIONS, prompt=prompt, n=3, seed=seed, top_p=0.9, stop=["ab"]),
         post(COMPLETIONS, prompt=[rng.randrange(256) for _ in range(400)], logprobs=2, **short),
+        post(COMPLETIONS, prompt="on", n=6, max_tokens=200, ignore_eos=True, seed=seed),
         post(CHAT, messages=messages, **short),
         post(CHAT, messages=messages, response_format=wanted, **short),
         post("/v1/responses", input=prompt, max_output_tokens=16, **greedy),
