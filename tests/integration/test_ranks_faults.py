@@ -5,12 +5,24 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
+import time
 
 import pytest
 from api_support import COMPLETIONS, parse_events, receive, send
 from harness import SNUG, Server, plan, snug
 from namespaces import Lan
-from ranks_support import ON_ONE_MACHINE, SMALL, Job, across, here, needs_mpi, run_job
+from ranks_support import (
+    ON_ONE_MACHINE,
+    SMALL,
+    Job,
+    across,
+    here,
+    needs_mpi,
+    processes_with,
+    run_job,
+    write_script,
+)
 
 pytestmark = needs_mpi
 
@@ -125,6 +137,22 @@ def test_sigterm_lets_a_stream_finish(tiny, rank):
         *_, final, done = parse_events(stream.read())
         assert (json.loads(final)["choices"][0]["finish_reason"], done) == ("length", "[DONE]")
         assert job.ended() == 0
+
+
+@pytest.mark.slow
+def test_a_signal_ends_a_start_that_hangs(tiny, tmp_path):
+    """mpirun runs the script in place of each rank."""
+    stuck = write_script(tmp_path / "stuck", f"touch '{tmp_path}/started'; exec sleep 600")
+    mark = os.urandom(8).hex()
+    env = os.environ | {"OMPI_MCA_orte_fork_agent": str(stuck), "SNUG_TEST_JOB": mark}
+
+    with subprocess.Popen(list(map(str, serve_line(tiny(), "--tp", 2))), env=env) as process:
+        while not (tmp_path / "started").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.terminate()
+        assert process.wait(120) == -signal.SIGTERM
+    assert not processes_with(mark)
 
 
 def test_own_ranks_end_with_a_killed_snug(tiny):

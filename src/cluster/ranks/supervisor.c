@@ -41,14 +41,15 @@ static const char *const settings[][2] = {
 };
 
 static int signal_pipe = -1;
+static volatile sig_atomic_t launcher_id;
 static volatile sig_atomic_t last_signal;
 static volatile sig_atomic_t have_met;
 
+/* Until the ranks have met, none reads the pipe. */
 static void pass_signal_on(int number) {
-    int saved = errno;
     uint8_t byte = (uint8_t)number;
     if (write(signal_pipe, &byte, sizeof byte) > 0) last_signal = number;
-    errno = saved;
+    if (!have_met && launcher_id > 0) kill(launcher_id, SIGTERM);
 }
 
 static void note_meeting(int number) {
@@ -122,6 +123,7 @@ static int run_launcher(const char *launcher, uint32_t count, char *const *words
 
     int status = 0;
     pid_t child = start_launcher(launcher, count, words, ends[0]);
+    launcher_id = child;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
 
     signal(SIGINT, on_interrupt);

@@ -62,7 +62,7 @@ void crew_seat(Crew *crew, uint32_t rank, Gpu *gpu) {
 
     crew->gpus[rank] = (LocalGpu){
         .gpu = gpu ? gpu : gpu_imagined(),
-        .product = {supply->gpu_name, supply->kind},
+        .product = {supply->gpu_name, .kind = supply->kind},
         .free_bytes = supply->gpu_free_bytes,
     };
 }

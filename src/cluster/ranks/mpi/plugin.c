@@ -42,6 +42,8 @@ static void finish(void) {
     MPI_Finalize();
 }
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): is_done ends each request.
+
 static void send_bytes(Transfer *transfer, const void *data, size_t bytes, uint32_t to,
                        Channel channel) {
     MPI_Isend(data, as_int(bytes), MPI_BYTE, as_int(to), (int)channel, MPI_COMM_WORLD,
@@ -74,6 +76,8 @@ static void gather(Transfer *transfer, const float *own, size_t count, float *al
     MPI_Igather(own, as_int(count), MPI_FLOAT, all, as_int(count), MPI_FLOAT, 0, group,
                 begin(transfer));
 }
+
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 static bool is_done(Transfer *transfer) {
     int done = 0;
