@@ -45,7 +45,6 @@ def test_quantizing_while_loading(tmp_path):
     check_close(shared, alone, LLAMA, EIGHT_BIT_FACTOR)
 
 
-@pytest.mark.parametrize("name", ["mixtral", "llama-block-fp8"])
-def test_the_ops_that_only_ranks_use(tiny, name):
-    """Some of the experts, cleared rows, and inputs that begin inside a block."""
-    check_matches_transformers(DEVICE, tiny(name), name, 2)
+def test_a_mixture_on_the_device_itself(tiny):
+    """The self-test has the ops that only ranks use, so one model is enough for a slow device."""
+    check_matches_transformers(DEVICE, tiny("mixtral"), "mixtral", 2)

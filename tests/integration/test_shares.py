@@ -71,6 +71,12 @@ def test_a_gguf_file_matches_transformers(tiny, name, tmp_path):
     check_matches_transformers(model, reference(name), 3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("tp", "pp"), [(2, 1), (3, 2), (4, 1)])
+def test_a_real_model_matches_transformers(real_model, tp, pp):
+    check_matches_transformers(real_model, reference("real-0"), tp, pp)
+
+
 def test_a_rank_without_heads_passes_on_the_same_selection(tiny):
     """The driver compares what the ranks pass on. Five heads leave the fourth rank none."""
     check_matches_transformers(tiny("glm"), reference("glm"), 4, 4)
@@ -184,6 +190,16 @@ def test_the_plan_counts_each_ranks_own_share(tmp_path):
     head = result["models"][0]["kv_tokens"] * 3 * 2 * 64 * 2
     caches = [device["bytes"]["kv_cache"] for device in result["devices"]]
     assert caches == [3 * head, 3 * head, 2 * head]
+
+
+@pytest.mark.parametrize("form", ["awq", "gptq"])
+def test_formats_that_are_only_planned_are_halved_too(form, tmp_path):
+    model = tiny_formats.dense_writer(EVEN_DENSE | {"vocab_size": 320}, form)(tmp_path, False)
+
+    def weights(tp):
+        return plan(model, "--on", f"{tp}xL4", "--tp", tp)["devices"][0]["bytes"]["weights"]
+
+    assert weights(2) == pytest.approx(weights(1) / 2, rel=0.02)
 
 
 def test_more_ranks_than_heads_are_refused(tiny):

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "cli/planned.h"
 #include "engine/rehearsal.h"
@@ -15,6 +16,9 @@
 #define RANKS_MAX 16
 #define SLOT_FLOATS MIB
 #define STAGING_BYTES (32 * MIB)
+
+/* So that none outlives a driver that was killed. */
+#define RANK_SECONDS_MAX 600
 
 /* The last tokens go one to a step, as they do in decoding. */
 #define DECODED_TOKENS 4
@@ -292,6 +296,7 @@ static bool run_all(const Plan *plan, Error *err) {
         children[count++] = child;
         if (child > 0) continue;
 
+        alarm(RANK_SECONDS_MAX);
         bool done = run_rank(&rank, plan, err);
         if (!done) log_error("%s", err->message);
         _exit(!done);
