@@ -32,6 +32,10 @@ from test_models import reference, score
 F32_ERROR = 0.001
 BF16_ERROR = reference("llama")["bf16_error_mean"] / 2
 
+every_size = pytest.mark.parametrize(
+    "tp", [pytest.param(2, marks=pytest.mark.slow), 3, pytest.param(4, marks=pytest.mark.slow)]
+)
+
 
 def check_agrees(model, tolerance, *flags, sizes=(2, 3, 4), env=None):
     alone = run(model, 1, *flags, env=env).values
@@ -54,15 +58,16 @@ def test_one_rank_of_the_driver_is_the_server(tiny):
     assert run(tiny(), 1, tokens=tokens_of(case)).values == pytest.approx(served, abs=1e-5)
 
 
+@every_size
 @pytest.mark.parametrize("name", tiny_catalog.MODELS)
-def test_every_family_and_format_matches_transformers(tiny, name):
-    for tp in (3, 4):
-        check_matches_transformers(tiny(name), reference(name), tp)
+def test_every_family_and_format_matches_transformers(tiny, name, tp):
+    check_matches_transformers(tiny(name), reference(name), tp)
 
-    in_one_stage = check_matches_transformers(tiny(name), reference(name), 2)
-    assert np.array_equal(
-        check_matches_transformers(tiny(name), reference(name), 2, 2), in_one_stage
-    )
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", tiny_catalog.MODELS)
+def test_a_pipeline_of_groups_changes_no_bit(tiny, name):
+    assert np.array_equal(run(tiny(name), 2, pp=2).values, run(tiny(name), 2).values)
 
 
 @pytest.mark.parametrize("name", ["llama3", "qwen3.5-moe", "deepseek", "glm"])
@@ -90,9 +95,14 @@ def test_an_embedding_matches_transformers(tmp_path):
 
 @pytest.mark.parametrize("name", IN_FLOATS)
 def test_wide_layers_agree_with_one_process(name, tmp_path):
-    model = IN_FLOATS[name](tmp_path)
-    check_agrees(model, BF16_ERROR)
-    check_agrees(model, F32_ERROR, sizes=[3], env={"SNUG_CPU_KERNELS": "reference"})
+    check_agrees(IN_FLOATS[name](tmp_path), BF16_ERROR)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", IN_FLOATS)
+def test_wide_layers_agree_closely_with_activations_in_f32(name, tmp_path):
+    env = {"SNUG_CPU_KERNELS": "reference"}
+    check_agrees(IN_FLOATS[name](tmp_path), F32_ERROR, sizes=[3], env=env)
 
 
 @pytest.mark.parametrize("name", IN_INTEGERS)

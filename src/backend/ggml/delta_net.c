@@ -22,10 +22,6 @@ typedef struct Sequences {
     Node slots;
 } Sequences;
 
-static const Span *span_at(const Batch *batch, uint32_t row) {
-    return &batch->spans[batch->row_spans[row]];
-}
-
 static Sequences sequences_of(Tile *tile, const Batch *batch) {
     Rows rows = tile->rows;
     bool are_streams = span_at(batch, rows.first)->row_count == 1;

@@ -7,10 +7,6 @@
 /* Too small to move any score but zero, where the earlier position is to win. */
 #define TIE_STEP 1e-30F
 
-static const Span *span_at(const Batch *batch, uint32_t row) {
-    return &batch->spans[batch->row_spans[row]];
-}
-
 /* The first row from `first` on that sees more than `top_k` positions, or the batch's end. */
 static uint32_t first_sparse_row(const Batch *batch, uint32_t first, uint32_t top_k) {
     while (first < batch->row_count && batch_position(batch, first) < top_k) first++;

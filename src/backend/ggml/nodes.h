@@ -54,4 +54,8 @@ void node_store(Tile *tile, Tensor out, Node value);
 Node node_product(Tile *tile, const Linear *linear, Node in, Node experts);
 Node node_part(Tile *tile, Tensor matrix, const GpuPart *part);
 
+static inline const Span *span_at(const Batch *batch, uint32_t row) {
+    return &batch->spans[batch->row_spans[row]];
+}
+
 #endif
