@@ -202,7 +202,7 @@ static bool load_quantized(Loader *loader, const WeightSource *source) {
     Tensor target = source->target;
 
     Packing codes = code_packing(source);
-    Packing groups = {encoding_fp4_group(target.encoding), 1};
+    Packing groups = {max_u32(encoding_fp4_group(target.encoding), 1), 1};
     size_t row_bytes = packed_bytes(codes, target.columns);
     if (parts.group_scales) row_bytes += packed_bytes(groups, target.columns);
 

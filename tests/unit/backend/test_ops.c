@@ -79,10 +79,10 @@ static void check_linear(Rig *rig, DType dtype, bool gated) {
         store_narrow(dtype, stored, i, random_narrow(&rig->seed));
 
     Linear linear = {
-        rig->ops->take_matrix(
+        .weight = rig->ops->take_matrix(
             &rig->arena,
             (MatrixSpec){.dtype = dtype, .rows = stored_rows, .columns = inputs, .gated = gated}),
-        random_rows(rig, 1, stored_rows)};
+        .bias = random_rows(rig, 1, stored_rows)};
     rig->ops->write_matrix(rig->backend, linear.weight, 0, stored_rows, dtype, stored);
 
     Tensor in = random_rows(rig, rows, inputs);
