@@ -9,7 +9,7 @@ DEFAULT_MODEL := Qwen/Qwen3-0.6B
 FALLBACK_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all gpu run test test-gpu fuzz lint install uninstall deb clean
+.PHONY: all gpu run test test-races test-gpu fuzz lint install uninstall deb clean
 
 all:
 	@scripts/setup build
@@ -41,6 +41,16 @@ test:
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
 	@SNUG_BUILD="$(abspath $(BUILD))" .venv/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+
+# make test-races [RACE_TESTS="tests/integration/test_api_*.py"]
+RACE_TESTS ?= $(patsubst %,tests/integration/test_%.py,http http_load metrics several_models)
+
+test-races:
+	@scripts/setup build test
+	@cmake -S . -B $(BUILD)-races --log-level=WARNING -DSNUG_TESTS=ON -DSNUG_SANITIZE=thread $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)-races --parallel $(JOBS) --target snug loading_server
+	@SNUG_BUILD="$(abspath $(BUILD))-races" .venv/bin/pytest -q -n 2 --dist worksteal \
+		-m "not slow and not measures_memory" $(RACE_TESTS)
 
 # make test-gpu [DEVICE=CUDA0]. Without a device, on a software one.
 test-gpu: gpu

@@ -104,6 +104,10 @@ def words(count: int) -> list[str]:
     return [f"word_{i}" for i in range(count)]
 
 
+def tagged(word: str) -> Json:
+    return record(1, lambda _: {"const": word})
+
+
 def shared_enum(count: int) -> Json:
     definitions = {"$defs": {"word": {"enum": words(10 * count)}}}
     return record(count, lambda _: {"$ref": "#/$defs/word"}, **definitions)
@@ -143,12 +147,8 @@ SCHEMAS = [
     schema("enum values", 1000, lambda n: {"enum": words(n)}),
     schema("properties of one enum", 100, shared_enum),
     schema("nesting", 6, nested),
-    schema(
-        "anyOf", 25, lambda n: {"anyOf": [record(1, lambda _, w=w: {"const": w}) for w in words(n)]}
-    ),
-    schema(
-        "oneOf", 25, lambda n: {"oneOf": [record(1, lambda _, w=w: {"const": w}) for w in words(n)]}
-    ),
+    schema("anyOf", 25, lambda n: {"anyOf": list(map(tagged, words(n)))}),
+    schema("oneOf", 25, lambda n: {"oneOf": list(map(tagged, words(n)))}),
     schema("patterns", 20, lambda n: record(n, lambda i: pattern(f"[a-z]+-{i}"))),
     schema("words in a pattern", 30, lambda n: pattern(f"({'|'.join(words(n))})")),
     schema("repeats in a pattern", 100, lambda n: pattern(f"[a-z]{{1,{n}}}")),

@@ -115,3 +115,23 @@ def test_a_huge_body_is_refused_before_any_of_it_is_sent(server):
     with connect(server) as connection:
         connection.sendall(head(CHAT, f"Content-Length: {1 << 40}"))
         assert connection.recv(100).split()[1] == b"413"
+
+
+def test_thousands_of_joined_parts_fit_in_memory(tiny, tmp_path):
+    """Joined one at a time, they would need memory in the square of their number."""
+    template = tmp_path / "first_system_only.jinja"
+    template.write_text(
+        "{% for m in messages if m.role != 'system' %}"
+        "{{ m.reasoning_content }}{{ m.content }}{% endfor %}"
+    )
+    thoughts = {"role": "assistant", "content": [{"type": "thinking", "thinking": "§"}] * 5000}
+    reminders = [{"role": "system", "content": "§"}] * 5000
+
+    with Server(tiny(), "--chat-template", template, "--max-model-len", 256) as server:
+        for later, text in [
+            ([thoughts], "\n".join("§" * 5000)),
+            (reminders, "\n\n§" * 5000),
+        ]:
+            counted = server.post("/v1/messages/count_tokens", messages=HELLO + later + HELLO)
+            expected = server.post("/tokenize", prompt=f"hi{text}hi", add_special_tokens=False)
+            assert counted["input_tokens"] == expected["count"]
