@@ -128,10 +128,8 @@ def test_thousands_of_joined_parts_fit_in_memory(tiny, tmp_path):
     reminders = [{"role": "system", "content": "§"}] * 5000
 
     with Server(tiny(), "--chat-template", template, "--max-model-len", 256) as server:
-        for later, text in [
-            ([thoughts], "\n".join("§" * 5000)),
-            (reminders, "\n\n§" * 5000),
-        ]:
-            counted = server.post("/v1/messages/count_tokens", messages=HELLO + later + HELLO)
-            expected = server.post("/tokenize", prompt=f"hi{text}hi", add_special_tokens=False)
-            assert counted["input_tokens"] == expected["count"]
+        counted = server.post("/v1/messages/count_tokens", messages=[*HELLO, thoughts, *HELLO])
+        assert counted["input_tokens"] == len(("hi" + "\n".join("§" * 5000) + "hi").encode())
+
+        tokens = server.post("/tokenize", messages=HELLO + reminders)["tokens"]
+        assert server.post("/detokenize", tokens=tokens)["prompt"] == "hi" + "\n\n§" * 5000
