@@ -131,8 +131,7 @@ static void print_invitation(const Clustered *cluster) {
                  cluster->key_path.text);
 }
 
-static void report_own_failure(void *context, const Error *reason) {
-    (void)context;
+static void report_own_failure(const Error *reason) {
     log_warning("this machine lends no memory: %s", reason->message);
 }
 
@@ -154,7 +153,7 @@ static void lend_own_memory(Clustered *cluster) {
     if (subject_open(&cluster->own, cluster->options->models[0], &err) &&
         checkpoint_fetch(cluster->own.checkpoint, (Progress){0}, &err))
         cluster->worker = worker_start(&lending, &err);
-    if (!cluster->worker) report_own_failure(NULL, &err);
+    if (!cluster->worker) report_own_failure(&err);
 }
 
 static bool load_front(Clustered *cluster, Error *err) {

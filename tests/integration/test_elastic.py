@@ -6,23 +6,23 @@ import resource
 import socket
 from pathlib import Path
 
+import gguf_writing
 import pytest
 import tiny_catalog
 import tiny_models
 from elastic_support import SIZES, Cluster
-from harness import MIB, Server, snug
+from harness import MIB, REAL_MODEL, Server, snug
 from test_same_answer import answers, requests
 
 FAMILIES = ["llama", "mistral", "qwen3", "mixtral", "gpt-oss", "qwen3.5", "deepseek", "glm"]
 
 
-def check_same_as_alone(model, folder, bodies, *flags):
+def check_same_as_alone(model, folder, bodies, *flags, share=0.45):
     with Server(model, *SIZES, *flags) as server:
         alone, _ = answers(server, bodies, 1)
 
     with Cluster(model, folder, *flags) as cluster:
-        layer_count = json.loads((model / "config.json").read_text()).get("num_hidden_layers")
-        cluster.split(0.65 if layer_count == 2 else 0.45)
+        cluster.split(share)
         assert len(cluster.stages()) > 1
         assert answers(cluster.head, bodies, len(bodies))[0] == alone
 
@@ -40,7 +40,27 @@ def check_same_as_alone(model, folder, bodies, *flags):
 )
 def test_logprobs_are_those_of_one_process(tiny, tmp_path, name):
     bodies = [body | {"max_tokens": 24} for body in requests(5)]
-    check_same_as_alone(tiny(name), tmp_path, bodies)
+    layer_count = json.loads((tiny(name) / "config.json").read_text()).get("num_hidden_layers")
+    check_same_as_alone(tiny(name), tmp_path, bodies, share=0.65 if layer_count == 2 else 0.45)
+
+
+def test_a_gguf_file(tiny, tmp_path):
+    gguf_writing.write(tmp_path / "model.gguf", *gguf_writing.convert(tiny("llama3")))
+    bodies = [body | {"max_tokens": 24} for body in requests(3)]
+    check_same_as_alone(tmp_path / "model.gguf", tmp_path, bodies)
+
+
+@pytest.mark.slow
+def test_the_real_model_by_its_hub_name(real_model, tmp_path):
+    bodies = [body | {"max_tokens": 8} for body in requests(3)]
+    with Server(real_model, *SIZES) as server:
+        alone, _ = answers(server, bodies, 1)
+
+    with Cluster(REAL_MODEL, tmp_path, "--memory", "400MiB", lends=True) as cluster:
+        cluster.join(memory=400 * MIB)
+        cluster.wait_until_serving()
+        assert all(device["stages"] for device in cluster.plan()["devices"])
+        assert answers(cluster.head, bodies, len(bodies))[0] == alone
 
 
 def test_workers_take_the_heads_flags_and_a_requests_settings(tiny, tmp_path):

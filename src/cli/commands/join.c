@@ -1,6 +1,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/os.h"
 #include "base/waker.h"
@@ -11,21 +12,20 @@
 
 /* Woken by a signal, or by the worker's giving up. */
 static Waker ending;
+static Error failure;
 
 static void end_on_signal(int number) {
     signal(number, SIG_DFL);
-    waker_wake(&ending);
+    if (write(ending.write_end, "", 1) < 0) _exit(EXIT_FAILURE);
 }
 
-static void end_on_failure(void *failure, const Error *reason) {
-    *(Error *)failure = *reason;
+static void end_on_failure(const Error *reason) {
+    failure = *reason;
     waker_wake(&ending);
 }
 
 static bool lend_until_end(WorkerOptions *lending, Error *err) {
-    Error failure = {0};
     lending->gave_up = end_on_failure;
-    lending->context = &failure;
     if (!waker_open(&ending, err)) return false;
 
     Worker *worker = worker_start(lending, err);

@@ -6,15 +6,22 @@
 #include "cluster/elastic/link/pieces.h"
 
 static const Lease lease = {
-    .terms = {.model_id = 9, .table_bytes = 4096, .sizes = {64, 128, 2, 16}, .cache_is_fp8 = true},
+    .terms = {.model_id = 9,
+              .table_bytes = 4096,
+              .sizes = {64, 128, 2, .max_num_batched_tokens = 16},
+              .cache_is_fp8 = true},
     .layers = {1, 3},
 };
 
 static Message example(MessageKind kind) {
     return (Message){
         .kind = kind,
-        .hello =
-            {PROTOCOL_VERSION, 7, {"studio"}, {"MTL0"}, {DEVICE_UNIFIED, 8, GIB, GIB, 1e9}, lease},
+        .hello = {PROTOCOL_VERSION,
+                  7,
+                  {"studio"},
+                  {"MTL0"},
+                  {DEVICE_UNIFIED, 8, GIB, GIB, .bytes_per_second = 1e9},
+                  lease},
         .text = text_of("words"),
         .piece = {5, text_of("bytes")},
         .stamp = 11,

@@ -63,6 +63,7 @@ bool address_resolve(const Address *address, Address *numeric, Error *err) {
         return fail(err, "cannot find the host '%s' (%s); check the name, or give its IP address",
                     address->host, gai_strerror(code));
 
+    CHECK(found);
     const struct addrinfo *chosen = found;
     while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
     if (!chosen) chosen = found;

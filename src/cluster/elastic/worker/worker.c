@@ -202,7 +202,7 @@ static void *talk(void *context) {
 
     Error reason;
     CHECK(mailbox_has_ended(&worker->mailbox, &reason));
-    if (reason.message[0]) worker->options.gave_up(worker->options.context, &reason);
+    if (reason.message[0]) worker->options.gave_up(&reason);
     return NULL;
 }
 

@@ -23,8 +23,7 @@ typedef struct WorkerOptions {
     const Subject *own; /* This machine's copy of the model, fetched, or NULL. */
 
     /* From one of its threads, if it gives up by itself. */
-    void (*gave_up)(void *context, const Error *reason);
-    void *context;
+    void (*gave_up)(const Error *reason);
 } WorkerOptions;
 
 /* Measures the device, and starts to call the head. */
