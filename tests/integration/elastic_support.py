@@ -27,7 +27,7 @@ def wait_for(condition, explain, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out:\n{explain()}"
-        time.sleep(0.02)
+        time.sleep(0.1)
     return result
 
 

@@ -14,7 +14,8 @@ from elastic_support import SIZES, Cluster
 from harness import MIB, REAL_MODEL, Server, snug
 from test_same_answer import answers, requests
 
-FAMILIES = ["llama", "mistral", "qwen3", "mixtral", "gpt-oss", "qwen3.5", "deepseek", "glm"]
+# Between them: windows, experts, recurrent states, and a selection that stages pass on.
+QUICK = ["gpt-oss", "qwen3.5", "glm"]
 
 
 def check_same_as_alone(model, folder, bodies, *flags, share=0.45):
@@ -34,7 +35,7 @@ def check_same_as_alone(model, folder, bodies, *flags, share=0.45):
 @pytest.mark.parametrize(
     "name",
     [
-        name if name in FAMILIES else pytest.param(name, marks=pytest.mark.slow)
+        name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
         for name in tiny_catalog.MODELS
     ],
 )
@@ -44,6 +45,7 @@ def test_logprobs_are_those_of_one_process(tiny, tmp_path, name):
     check_same_as_alone(tiny(name), tmp_path, bodies, share=0.65 if layer_count == 2 else 0.45)
 
 
+@pytest.mark.slow
 def test_a_gguf_file(tiny, tmp_path):
     gguf_writing.write(tmp_path / "model.gguf", *gguf_writing.convert(tiny("llama3")))
     bodies = [body | {"max_tokens": 24} for body in requests(3)]
@@ -76,6 +78,7 @@ def test_workers_take_the_heads_flags_and_a_requests_settings(tiny, tmp_path):
     check_same_as_alone(model, tmp_path, bodies, *flags)
 
 
+@pytest.mark.slow
 def test_embeddings_whose_rows_take_many_messages(tmp_path):
     model = tiny_models.write_embedder(tmp_path / "model")
     inputs = ["short", "a longer text " * 40]
@@ -163,6 +166,7 @@ def set_address_space(pid, limit):
 
 
 @pytest.mark.measures_memory
+@pytest.mark.slow
 def test_a_worker_can_use_all_that_it_offers_under_an_address_space_limit(tiny, tmp_path):
     with Cluster(tiny(), tmp_path, "--max-total-tokens", 1 << 18) as cluster:
         whole = cluster.wait_for_workers(0)["missing_bytes"]
@@ -177,6 +181,7 @@ def test_a_worker_can_use_all_that_it_offers_under_an_address_space_limit(tiny, 
 
 
 @pytest.mark.measures_memory
+@pytest.mark.slow
 def test_a_worker_whose_memory_has_gone_asks_for_less(tiny, tmp_path):
     with Cluster(tiny(), tmp_path, "--max-total-tokens", 1 << 18) as cluster:
         first = cluster.join()

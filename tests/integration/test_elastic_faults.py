@@ -101,7 +101,9 @@ def holder(workers, layer):
     return next(w for w in workers if w.layers and w.layers[0] <= layer < w.layers[1])
 
 
-@pytest.mark.parametrize("fault", ["kill", "freeze", "leave"])
+@pytest.mark.parametrize(
+    "fault", ["freeze", *(pytest.param(name, marks=pytest.mark.slow) for name in ["kill", "leave"])]
+)
 def test_a_spare_takes_over_only_the_lost_layers(model, tmp_path, undisturbed, fault):
     with Cluster(model, tmp_path, *PATIENCE) as cluster:
         workers, _ = serve_on_pairs(cluster, 4)
@@ -121,6 +123,7 @@ def test_a_spare_takes_over_only_the_lost_layers(model, tmp_path, undisturbed, f
             assert cluster.wait_for_workers(4)["fits"]
 
 
+@pytest.mark.slow
 def test_recurrent_states_are_replayed_too(tiny, tmp_path):
     alone = answers_alone(tiny("qwen3.5"))
     with Cluster(tiny("qwen3.5"), tmp_path) as cluster:
@@ -173,6 +176,7 @@ def test_workers_rejoin_a_restarted_head_with_their_layers(model, tmp_path, undi
         assert [worker.log.count("serving layers") for worker in workers] == [1] * 3
 
 
+@pytest.mark.slow
 def test_workers_follow_a_head_that_restarts_with_another_model(model, tiny, tmp_path):
     with Server(tiny("qwen3"), *SIZES) as server:
         alone = stream(server, BODIES[0])
@@ -188,6 +192,7 @@ def test_workers_follow_a_head_that_restarts_with_another_model(model, tiny, tmp
         assert stream(cluster.head, BODIES[0]) == alone
 
 
+@pytest.mark.slow
 def test_a_head_that_was_frozen_takes_its_workers_back(model, tmp_path, undisturbed):
     with Cluster(model, tmp_path, "--cluster-timeout", 1) as cluster:
         workers, _ = serve_on_pairs(cluster, 3)
@@ -249,6 +254,7 @@ def test_twenty_seeded_faults_across_namespaces(model, tmp_path, undisturbed):
                 cluster.wait_for(lambda: sum(w.layers is None for w in workers) == 1)
 
 
+@pytest.mark.slow
 def test_a_slow_link_is_no_freeze(tmp_path):
     """Its largest tensor takes longer to arrive than the head bears silence."""
     config = tiny_models.llama(vocab_size=16000, num_hidden_layers=1, tie_word_embeddings=True)
