@@ -26,9 +26,15 @@ foreach(source ${drivers})
 endforeach()
 
 # A fuzz target runs under libFuzzer, or else replays the files that it is given.
-add_library(fuzz_support OBJECT fuzz/fuzz.c fuzz/$<IF:$<BOOL:${SNUG_FUZZ}>,libfuzzer,replay>.c)
+add_library(fuzz_support OBJECT fuzz/fuzz.c)
 target_include_directories(fuzz_support PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ../src)
-target_link_options(fuzz_support INTERFACE $<$<BOOL:${SNUG_FUZZ}>:-fsanitize=fuzzer>)
+if(SNUG_FUZZ)
+  target_sources(fuzz_support PRIVATE fuzz/libfuzzer.c fuzz/mutator.c)
+  target_compile_options(fuzz_support PRIVATE -fno-sanitize=fuzzer-no-link)
+  target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz_support PRIVATE fuzz/replay.c)
+endif()
 
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*/fuzz_*.c)
 add_custom_target(fuzzers)

@@ -56,7 +56,10 @@ bool fuzz_is_json(Text text) {
     static Arena memory;
     Error err;
     Arena arena = fuzz_arena(&memory, 1 * MIB);
-    return json_parse(text, &arena, &err) || err.kind == ERROR_NO_ROOM;
+    if (json_parse(text, &arena, &err) || err.kind == ERROR_NO_ROOM) return true;
+
+    /* These are JSON too, though jansson cannot hold them. */
+    return strstr(err.message, "NUL byte in object key") || strstr(err.message, "number overflow");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {

@@ -4,8 +4,10 @@
 #include <sys/time.h>
 
 #include "fuzz/fuzz.h"
+#include "fuzz/mutator.h"
 
-#define HEAP_BYTES_ANYWAY (8 * MIB)
+/* The most that any parser takes whatever its input: the tree of a config from a head. */
+#define HEAP_BYTES_ANYWAY (20 * MIB)
 #define HEAP_BYTES_PER_INPUT_BYTE 256
 
 /* libFuzzer's own limit is on the clock, which a busy machine runs down. */
@@ -39,7 +41,9 @@ static void allow_cpu_seconds(time_t seconds) {
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    (void)argc, (void)argv;
+    for (char **word = *argv; word < *argv + *argc; word++)
+        if (strncmp(*word, "-dict=", 6) == 0) mutator_read_words(*word + 6);
+
     fuzz_start();
     signal(SIGPROF, report_hang);
     CHECK(__sanitizer_install_malloc_and_free_hooks(count_allocation, count_release));

@@ -195,15 +195,15 @@ def cluster():
 def logs():
     docker = f"docker run --gpus all -e A=1 -v a:b vllm/vllm-openai:v0.11.0 {pasted.COMMAND[11:]}"
     compose = pasted.COMPOSE.replace(":?say how much", ":-0.4")
-    for hardware in "0123":
+    for hardware in "01239":
         for text in (pasted.COMMAND, pasted.VLLM_LOG, pasted.SGLANG_LOG, compose, docker):
             yield parts(hardware + "0" + text)
 
-    yield parts("11" + docker.replace(" ", "\n"))
+    yield parts("91" + docker.replace(" ", "\n"))
     for forms, text in (
         (pasted.SAVED, pasted.SGLANG_LOG),
         (pasted.LOGGED, pasted.SGLANG_LOG),
         (pasted.TYPED, pasted.COMMAND),
     ):
         for form in forms.values():
-            yield b"10" + parts(form(text))
+            yield b"90" + parts(form(text))

@@ -8,6 +8,10 @@
 
 #define WORDS_MAX 64
 
+/* Judging takes a hundred times as long as reading, so most choices name no hardware and skip it.
+ */
+#define CHOICES 32
+
 static const char *const hardware[] = {NULL, "L4", "4xH100", "2x2xA100-40GB:30GiB"};
 static Machines machines[COUNT(hardware)];
 static FILE *nowhere;
@@ -37,6 +41,19 @@ static bool read_words(Text input, Arena *arena, Launches *launches, Error *err)
     return is_read;
 }
 
+static void touch_launch(const Launch *launch) {
+    LaunchWords lists[] = {launch->prefix, launch->command, launch->environment, launch->gpus,
+                           launch->warnings};
+
+    for (const LaunchWords *list = lists; list < lists + COUNT(lists); list++)
+        for (size_t i = 0; i < list->count; i++) fuzz_touch(text_of(list->items[i]));
+
+    for (size_t i = 0; i < launch->flag_count; i++) {
+        const LaunchFlag *flag = &launch->flags[i];
+        CHECK(flag->word == LAUNCH_NO_WORD || flag->value_word < launch->command.count);
+    }
+}
+
 static void show(const Explanation *explanation) {
     static char storage[2 * MIB];
     Buffer json = buffer_over(storage, sizeof storage);
@@ -63,7 +80,7 @@ static bool explain(Launches *launches, const Machines *on, Error *err) {
 bool fuzz_one(Text input) {
     static Arena memory;
     static Launches launches;
-    const Machines *on = &machines[fuzz_choice(&input, COUNT(machines))];
+    uint32_t choice = fuzz_choice(&input, CHOICES);
     bool is_split = fuzz_choice(&input, 2);
 
     fuzz_arena(&memory, input_arena_bytes(MIB));
@@ -72,5 +89,9 @@ bool fuzz_one(Text input) {
     Error err = {0};
     bool is_read = is_split ? read_words(input, &arena, &launches, &err)
                             : input_read_text(input.data, input.length, &arena, &launches, &err);
-    return (is_read && explain(&launches, on, &err)) || fuzz_refused(&err);
+    if (!is_read) return fuzz_refused(&err);
+
+    for (size_t i = 0; i < launches.count; i++) touch_launch(&launches.items[i]);
+    return choice >= COUNT(machines) || explain(&launches, &machines[choice], &err) ||
+           fuzz_refused(&err);
 }

@@ -96,9 +96,7 @@ bool fuzz_one(Text input) {
     Buffer said = buffer_over(storage, sizeof storage);
     follow(matcher, reply, &said);
 
-    /* jansson refuses a NUL in a key, and numbers beyond a double. */
-    bool is_judged =
-        use == USE_ANSWER && !strstr(said.data, "\\u0000") && !strpbrk(said.data, "eE");
-    if (is_judged && masker_may_end(masker, matcher)) CHECK(fuzz_is_json(buffer_text(&said)));
+    if (use == USE_ANSWER && !said.overflowed && masker_may_end(masker, matcher))
+        CHECK(fuzz_is_json(buffer_text(&said)));
     return true;
 }
