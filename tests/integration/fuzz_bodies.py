@@ -103,6 +103,7 @@ def requests():
     for index, reply in enumerate(CALLS):
         streamed = {"stream": True, "stream_options": {"include_usage": True}} if index % 2 else {}
         yield f"{CHAT}{index}", {"messages": HI, "tools": TOOLS} | streamed, reply
+        yield f"{CHAT}{index}", next(chat())[0] | {"tools": TOOLS}, reply.replace("1", "")
 
     yield COUNT + "0", next(messages())[0]
     yield EMBEDDINGS + "0", {"input": ["a", "b"], "dimensions": 2, "encoding_format": "base64"}

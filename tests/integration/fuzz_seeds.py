@@ -10,6 +10,7 @@ import fuzz_messages
 import gguf_writing
 import schema_cases
 import test_explain_input as pasted
+import test_gguf_models
 import test_grammar
 import test_templates_language
 import tiny_catalog
@@ -81,6 +82,10 @@ def gguf():
     for name in GGUF_MODELS.split():
         yield b"0" + gguf_heads(*gguf_writing.convert(tiny(name)))
 
+    with tempfile.TemporaryDirectory() as folder:
+        test_gguf_models.write_mixture(Path(folder), test_gguf_models.EXPRESSIBLE["qwen3-moe"])
+        yield b"0" + gguf_heads(*gguf_writing.convert(Path(folder)))
+
     sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1}
     with tempfile.TemporaryDirectory() as folder:
         config = tiny_models.llama(num_attention_heads=4, **sizes)
@@ -137,7 +142,10 @@ def few_letters(tokenizer):
     """Short, so that most changes fall on its settings."""
     vocab = {"<unk>": 0, "<s>": 1, "a": 2, "b": 3, "ab": 4, "▁": 5, "Ġ": 6, "<0x0A>": 7}
     model = tokenizer["model"] | {"vocab": vocab, "merges": ["a b"], "unk_token": "<unk>"}
-    return tokenizer | {"model": model, "added_tokens": tokenizer["added_tokens"][:2]}
+    first, second = tokenizer["added_tokens"][:2]
+    edges = dict.fromkeys(["lstrip", "rstrip", "single_word", "normalized"], True)
+    added = [first, second | edges | {"content": "<think>"}]
+    return tokenizer | {"model": model, "added_tokens": added}
 
 
 def tokenizers():
@@ -153,6 +161,9 @@ def templates():
     for case in test_templates_language.CASES.values():
         if not case.startswith("! "):
             yield parts(case.replace("¶", "\n"), test_templates_language.VARIABLES)
+
+    yield parts("{{ text.replace('e', 'ee', 2) }}{{ text.isdecimal() }}{{ text is escaped }}")
+    yield parts("{{ text.isnumeric() }}{{ text.isascii() }}{{ raise_exception(text) if not text }}")
 
     tokens = {"bos_token": "<s>", "eos_token": {"content": "</s>"}, "pad_token": None}
     named = [{"name": name, "template": "{{ tools }}"} for name in ("default", "tool_use")]
@@ -199,6 +210,7 @@ def logs():
         for text in (pasted.COMMAND, pasted.VLLM_LOG, pasted.SGLANG_LOG, compose, docker):
             yield parts(hardware + "0" + text)
 
+    yield parts("20" + docker.replace("all", "2"))
     yield parts("91" + docker.replace(" ", "\n"))
     for forms, text in (
         (pasted.SAVED, pasted.SGLANG_LOG),

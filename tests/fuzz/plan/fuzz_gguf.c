@@ -1,7 +1,7 @@
 /* A choice of Form, and then the head of a GGUF file. */
 #include "fuzz/model.h"
 
-#define DATA_BYTES (2 * MIB)
+#define DATA_BYTES (6 * MIB)
 #define MAGIC "GGUF\x03"
 
 typedef enum Form {
