@@ -19,3 +19,15 @@ set_target_properties(snug_mpi PROPERTIES PREFIX "" OUTPUT_NAME snug-mpi SUFFIX 
 
 add_dependencies(snug snug_mpi)
 install(TARGETS snug_mpi DESTINATION lib/snug)
+
+# It is loaded into mpirun, which has no sanitizer.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_library(snug_loopback MODULE src/cluster/ranks/mpi/loopback.c)
+  target_link_libraries(snug_loopback PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_options(snug_loopback PRIVATE -fno-sanitize=all)
+  target_link_options(snug_loopback PRIVATE -fno-sanitize=all)
+  set_target_properties(snug_loopback PROPERTIES PREFIX "" OUTPUT_NAME snug-loopback SUFFIX .so)
+
+  add_dependencies(snug snug_loopback)
+  install(TARGETS snug_loopback DESTINATION lib/snug)
+endif()

@@ -8,7 +8,7 @@ bool plugin_find(const char *file, const char *variable, Path *path) {
     static const char *const places[] = {"", "../lib/snug/"};
     Error ignored;
 
-    const char *given = getenv(variable);
+    const char *given = variable ? getenv(variable) : NULL;
     if (given) return given[0] && path_format(path, &ignored, "%s", given);
 
     Path program;

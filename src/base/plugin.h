@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 
-/* At the path in `variable`, beside the program, or in ../lib/snug. An empty variable means none.
- */
+/* At the path in `variable`, unless that is NULL, beside the program, or in ../lib/snug.
+ * An empty variable means none. */
 bool plugin_find(const char *file, const char *variable, Path *path);
 
 #endif

@@ -210,6 +210,7 @@ def test_unpacked_from_the_package_it_serves(from_clone, tiny, tmp_path):
 
     assert "mpi" not in run("dpkg-deb", "--field", package, "Depends").stdout
     assert (tmp_path / "root/usr/lib/snug/snug-mpi.so").exists()
+    assert (tmp_path / "root/usr/lib/snug/snug-loopback.so").exists()
     assert (tmp_path / "root/usr/share/man/man1/snug.1.gz").exists()
     assert (tmp_path / "root/usr/share/zsh/vendor-completions/_snug").exists()
     assert_serves(tmp_path / "root/usr/bin/snug", tiny(), tmp_path)

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/ranked.h"
 #include "cli/serving.h"
+#include "cluster/ranks/launcher.h"
 #include "cluster/ranks/supervisor.h"
 
 static bool load_and_serve(Planned *planned, const Options *options, double started, Error *err) {
@@ -27,19 +28,31 @@ static bool show_and_serve(Planned *planned, const Options *options, double star
            load_and_serve(planned, options, started, err);
 }
 
-/* The ranks plan for themselves, so nothing of this process's plan is kept while they run. */
-static bool serve_on_own_ranks(Planned *planned, const Options *options, double started,
-                               Error *err) {
-    uint32_t count = flags_rank_count(&planned->plan.flags);
-    planned_close(planned);
-    *planned = (Planned){0};
-
-    JobEnd end = supervisor_run(count, options->words, err);
+static bool supervise_ranks(const Options *options, double started, Error *err) {
+    JobEnd end = supervisor_run(flags_rank_count(&options->plan), options->words, err);
     if (end != JOB_NEVER_MET) return end == JOB_DONE;
 
     Error no_ranks = *err;
-    return planned_open_alone(planned, options, &no_ranks, err) &&
-           show_and_serve(planned, options, started, err);
+    Planned planned;
+    bool served = planned_open_alone(&planned, options, &no_ranks, err) &&
+                  show_and_serve(&planned, options, started, err);
+
+    planned_close(&planned);
+    return served;
+}
+
+static bool plan_and_serve(const Options *options, double started, Error *err) {
+    Planned planned;
+    bool is_planned = planned_open(&planned, options, err);
+    bool needs_ranks = is_planned && planned.crew && planned.plan.fits;
+    bool served = is_planned && !needs_ranks && show_and_serve(&planned, options, started, err);
+
+    planned_close(&planned);
+    if (!needs_ranks) return served;
+
+    /* The ranks plan for themselves. */
+    supervisor_start_afresh(options->words);
+    return supervise_ranks(options, started, err);
 }
 
 bool command_serve(const Options *options, Error *err) {
@@ -49,15 +62,8 @@ bool command_serve(const Options *options, Error *err) {
     if (options->head_only || options->cluster_key)
         return usage_error(err, "--head-only and --cluster-key are for a cluster's head; add "
                                 "--cluster HOST:PORT, or leave them out");
+
     if (ranked_is_launched(options)) return ranked_serve(options, err);
-
-    Planned planned;
-    bool served = planned_open(&planned, options, err);
-    if (served && planned.crew && planned.plan.fits)
-        served = serve_on_own_ranks(&planned, options, started, err);
-    else if (served)
-        served = show_and_serve(&planned, options, started, err);
-
-    planned_close(&planned);
-    return served;
+    if (launcher_detect().kind == LAUNCHER_ITSELF) return supervise_ranks(options, started, err);
+    return plan_and_serve(options, started, err);
 }

@@ -1,6 +1,7 @@
 #include "cluster/ranks/launcher.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/size.h"
 
@@ -23,16 +24,18 @@ static bool read_number(const char *variable, uint32_t *number) {
 }
 
 Launcher launcher_detect(void) {
-    for (size_t i = 0; i < COUNT(launchers); i++) {
-        Launcher launcher = {.kind = launchers[i].kind};
-        if (!getenv(launchers[i].sign) || !read_number(launchers[i].rank, &launcher.rank) ||
-            !read_number(launchers[i].count, &launcher.count))
-            continue;
+    uint32_t number = 0;
+    read_number(SUPERVISOR_VARIABLE, &number);
 
-        uint32_t supervisor = 0;
-        read_number(SUPERVISOR_VARIABLE, &supervisor);
-        launcher.supervisor = (pid_t)min_u32(supervisor, INT32_MAX);
-        return launcher;
+    pid_t supervisor = (pid_t)min_u32(number, INT32_MAX);
+    if (supervisor == getpid())
+        return (Launcher){LAUNCHER_ITSELF, .count = 1, .supervisor = supervisor};
+
+    for (size_t i = 0; i < COUNT(launchers); i++) {
+        Launcher launcher = {.kind = launchers[i].kind, .supervisor = supervisor};
+        if (getenv(launchers[i].sign) && read_number(launchers[i].rank, &launcher.rank) &&
+            read_number(launchers[i].count, &launcher.count))
+            return launcher;
     }
     return (Launcher){LAUNCHER_NONE, .count = 1};
 }

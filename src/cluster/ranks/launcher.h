@@ -10,6 +10,7 @@
 
 typedef enum LauncherKind {
     LAUNCHER_NONE,
+    LAUNCHER_ITSELF, /* It has planned, and is now to supervise ranks. */
     LAUNCHER_MPIRUN,
     LAUNCHER_SRUN,
 } LauncherKind;

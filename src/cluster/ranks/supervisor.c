@@ -10,8 +10,10 @@
 
 #include "base/file.h"
 #include "base/os.h"
-#include "cluster/ranks/launcher.h"
-#include "cluster/ranks/transport.h"
+#include "base/plugin.h"
+#include "cluster/ranks/watchdog.h"
+
+#define LOOPBACK_FILE "snug-loopback.so"
 
 /* mpirun and shells add it to the signal that ended a process. */
 #define SIGNALLED_STATUS 128
@@ -68,12 +70,45 @@ bool supervisor_check(Error *err) {
                 transport->launcher);
 }
 
-static void set_environment(void) {
-    for (size_t i = 0; i < COUNT(settings); i++) setenv(settings[i][0], settings[i][1], false);
+/* `front`, then `words`. Free it. */
+static char **join_words(const char *const *front, size_t front_count, char *const *words) {
+    size_t word_count = 0;
+    while (words[word_count]) word_count++;
 
+    char **command = calloc(front_count + word_count + 1, sizeof(char *));
+    CHECK(command);
+    memcpy(command, front, front_count * sizeof(char *));
+    memcpy(command + front_count, words, word_count * sizeof(char *));
+    return command;
+}
+
+void supervisor_start_afresh(char *const *words) {
     char own[16];
     snprintf(own, sizeof own, "%d", (int)getpid());
     setenv(SUPERVISOR_VARIABLE, own, true);
+
+    Path program;
+    if (!os_program_path(program.text, sizeof program.text)) return;
+
+    char **command = join_words((const char *[]){program.text}, 1, words);
+    fflush(NULL);
+    execv(command[0], command);
+    free(command);
+}
+
+/* By its descriptor, as the list cannot hold a path with a space. */
+static void preload_loopback(void) {
+    Path library;
+    if (!plugin_find(LOOPBACK_FILE, NULL, &library)) return;
+
+    int descriptor = open(library.text, O_RDONLY);
+    const char *others = getenv("LD_PRELOAD");
+    char *list = NULL;
+
+    if (descriptor >= 0 &&
+        asprintf(&list, "/proc/self/fd/%d:%s", descriptor, others ? others : "") > 0)
+        setenv("LD_PRELOAD", list, true);
+    free(list);
 }
 
 /* In a process group of its own, so that a terminal's signals come only by way of this process. */
@@ -84,6 +119,9 @@ static pid_t spawn(char *const *command, int input) {
     setpgid(0, 0);
     signal(SIGTTOU, SIG_IGN);
     dup2(input, STDIN_FILENO);
+
+    for (size_t i = 0; i < COUNT(settings); i++) setenv(settings[i][0], settings[i][1], false);
+    preload_loopback();
     execv(command[0], command);
     _exit(EXIT_FAILURE);
 }
@@ -96,14 +134,7 @@ static pid_t start_launcher(const char *launcher, uint32_t count, char *const *w
     snprintf(count_word, sizeof count_word, "%u", count);
     const char *front[] = {launcher, "-n", count_word, program.text};
 
-    size_t word_count = 0;
-    while (words[word_count]) word_count++;
-
-    char **command = calloc(COUNT(front) + word_count + 1, sizeof(char *));
-    CHECK(command);
-    memcpy(command, front, sizeof front);
-    memcpy(command + COUNT(front), words, word_count * sizeof(char *));
-
+    char **command = join_words(front, COUNT(front), words);
     pid_t child = spawn(command, input);
     free(command);
     return child;
@@ -139,7 +170,7 @@ static void describe_failure(int status, Error *err) {
     static const ErrorKind kinds_by_status[] = {[2] = ERROR_USAGE, [3] = ERROR_DOES_NOT_FIT};
     int number = status - SIGNALLED_STATUS;
 
-    if (number > 0)
+    if (number > 0 && number < NSIG)
         error_set(err, ERROR_FAILED,
                   "a rank or its mpirun died of signal %d (%s), so the job ends%s", number,
                   strsignal(number),
@@ -151,11 +182,13 @@ static void describe_failure(int status, Error *err) {
 }
 
 JobEnd supervisor_run(uint32_t count, char *const *words, Error *err) {
+    /* The ranks would fail on it before they meet. */
+    uint32_t seconds = 0;
+    if (!watchdog_read_silence(&seconds, err)) return JOB_FAILED;
+
     const Transport *transport = transport_load(err);
     if (!transport) return JOB_NEVER_MET;
 
-    set_environment();
-    os_heap_trim();
     int status = run_launcher(transport->launcher, count, words);
     if (status == 0 && have_met) return JOB_DONE;
 

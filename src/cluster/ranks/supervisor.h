@@ -14,7 +14,12 @@ typedef enum JobEnd {
     JOB_NEVER_MET, /* MPI could not start them, and nothing was done. */
 } JobEnd;
 
-/* `words` follow the program's name, and end with NULL. */
+/* Runs this program again in this process, as LAUNCHER_ITSELF, and returns only if it cannot.
+ * Nothing else makes a GPU's driver give back what it took while the plan was made.
+ * `words` follow the program's name, and end with NULL. */
+void supervisor_start_afresh(char *const *words);
+
+/* After supervisor_start_afresh. */
 JobEnd supervisor_run(uint32_t count, char *const *words, Error *err);
 
 #endif

@@ -123,7 +123,7 @@ static void *watch(void *argument) {
     return NULL;
 }
 
-static bool read_silence(uint32_t *seconds, Error *err) {
+bool watchdog_read_silence(uint32_t *seconds, Error *err) {
     const char *text = getenv(SILENCE_VARIABLE);
     *seconds = USUAL_SILENCE_SECONDS;
     if (!text || !*text) return true;
@@ -140,7 +140,7 @@ Watchdog *watchdog_start(const World *world, void (*stop)(void), Error *err) {
     watchdog.world = world;
     watchdog.stop = stop;
 
-    bool is_started = read_silence(&watchdog.silence_seconds, err) &&
+    bool is_started = watchdog_read_silence(&watchdog.silence_seconds, err) &&
                       os_thread_start(&watchdog.thread, STACK_BYTES, watch, &watchdog, err);
     return is_started ? &watchdog : NULL;
 }

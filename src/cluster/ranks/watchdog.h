@@ -7,6 +7,8 @@
 
 #define SILENCE_VARIABLE "SNUG_RANK_TIMEOUT"
 
+bool watchdog_read_silence(uint32_t *seconds, Error *err);
+
 /* See world_join for `stop`. Under a supervisor, the first rank also takes its signals. */
 Watchdog *watchdog_start(const World *world, void (*stop)(void), Error *err);
 
