@@ -8,11 +8,14 @@
 
 /* A pipe, or a descriptor of this process, is not there for a rank. */
 static bool can_be_read_again(const char *path) {
+    static const char *const descriptors[] = {"/dev/stdin", "/dev/fd/", "/proc/self/fd/"};
     if (!path) return true;
 
+    for (size_t i = 0; i < COUNT(descriptors); i++)
+        if (text_starts_with(text_of(path), text_of(descriptors[i]))) return false;
+
     struct stat status;
-    return !text_starts_with(text_of(path), text_of("/dev/")) &&
-           (stat(path, &status) != 0 || S_ISREG(status.st_mode));
+    return stat(path, &status) != 0 || S_ISREG(status.st_mode);
 }
 
 static bool check_files(const Options *options, Error *err) {

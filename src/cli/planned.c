@@ -113,15 +113,21 @@ static bool plan_alone(Planned *planned, const Options *options, PlanFlags given
     return planned_make(planned, options, given, err);
 }
 
+static bool has_device_for_each_stage(const Planned *planned, PlanFlags given) {
+    return given.pipeline_parallel <= planned->gpus.count + planned->gpus.uses_cpu;
+}
+
 static bool fall_back(Planned *planned, const Options *options, PlanFlags given,
                       const Error *no_ranks, Error *err) {
-    if (given.pipeline_parallel > planned->gpus.count + planned->gpus.uses_cpu)
+    if (!has_device_for_each_stage(planned, given))
         return usage_error(err, "--pipeline-parallel-size needs %u devices or ranks: %s",
                            given.pipeline_parallel, no_ranks->message);
 
+    if (!plan_alone(planned, options, given, err)) return false;
+
     if (given.tensor_parallel > 1)
         log_info("--tensor-parallel-size is not used: %s", no_ranks->message);
-    return plan_alone(planned, options, given, err);
+    return true;
 }
 
 /* Ranks that do not fit are refused, unless one process does. */
@@ -154,6 +160,12 @@ bool planned_open(Planned *planned, const Options *options, Error *err) {
 
     Error no_ranks;
     if (plan_own_ranks(planned, options, given, &no_ranks)) return true;
+
+    /* Ranks can be had, so it is the flags or the model that are at fault. */
+    if (planned->crew && !has_device_for_each_stage(planned, given)) {
+        *err = no_ranks;
+        return false;
+    }
 
     free(planned->crew);
     planned->crew = NULL;

@@ -91,6 +91,19 @@ static StageSpec own_stage(Rank *rank) {
     return spec;
 }
 
+/* The first rank on each machine downloads before the others look, so that it shows progress. */
+static bool fetch(Rank *rank, Checkpoint *checkpoint, Progress progress, Error *err) {
+    World *world = &rank->world;
+    const RankSupply *supplies = rank->planned.crew->supplies;
+
+    uint32_t first = 0;
+    while (supplies[first].machine_id != supplies[world->rank].machine_id) first++;
+    bool is_first = first == world->rank;
+
+    return world_agree(world, !is_first || checkpoint_fetch(checkpoint, progress, err), err) &&
+           world_agree(world, is_first || checkpoint_fetch(checkpoint, progress, err), err);
+}
+
 /* No weight is read until every rank has its memory. The instance is to be closed either way. */
 static bool load(Rank *rank, Progress progress, Error *err) {
     World *world = &rank->world;
@@ -98,10 +111,10 @@ static bool load(Rank *rank, Progress progress, Error *err) {
     const char *template = world->rank == 0 ? rank->options->own[0].chat_template : NULL;
     InstanceOptions loading = {.models = {{rank->planned.names[0], template}}};
 
-    bool is_here = instance_check_loadable(rank->planned.plan.models, loading.models, err) &&
-                   checkpoint_fetch(spec.checkpoint, progress, err);
+    bool is_loadable = instance_check_loadable(rank->planned.plan.models, loading.models, err);
 
-    return world_agree(world, is_here, err) && muster_checkpoints(world, spec.checkpoint, err) &&
+    return world_agree(world, is_loadable, err) && fetch(rank, spec.checkpoint, progress, err) &&
+           muster_checkpoints(world, spec.checkpoint, err) &&
            world_agree(world, instance_reserve_part(&rank->instance, &spec, &loading, err), err) &&
            world_agree(world, instance_load(&rank->instance, progress, err), err);
 }

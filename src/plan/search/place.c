@@ -5,6 +5,9 @@
 /* Halvings of the fill level: finer than a layer is of any device. */
 #define LEVEL_STEPS 16
 
+/* What a GPU is worth in a pipeline: more than any CPU. */
+#define THREADS_PER_GPU 4096
+
 typedef struct Filling {
     const Problem *problem;
     Placement *placement;
@@ -111,7 +114,7 @@ static double work_of(const Problem *problem, const StageSpec *whole, uint32_t g
 
 static double speed_of(const Problem *problem, uint32_t group) {
     const Device *device = &problem->hardware.devices[group_member(&problem->groups, group, 0)];
-    return device_is_gpu(device) ? 1 : device->thread_count;
+    return device_is_gpu(device) ? THREADS_PER_GPU : device->thread_count;
 }
 
 /* Of the layers from `first`, those whose work is nearest to the group's part of it all. */
