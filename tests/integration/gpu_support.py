@@ -12,6 +12,7 @@ from harness import BUILD, ROOT, Server
 
 DEVICE = os.environ.get("SNUG_TEST_DEVICE")
 PLUGIN = {"SNUG_GPU_PLUGIN": str(BUILD / "snug-ggml.so")}
+NO_CARDS = {"GGML_VK_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": ""}
 
 needs_a_device = pytest.mark.skipif(not DEVICE, reason="make test-gpu runs these")
 
@@ -47,8 +48,7 @@ def stand_in_card(folder):
     linking = ["-Wl,--no-as-needed", base, f"-Wl,-rpath,{base.parent}"]
 
     build_stand_in("card", folder / "card.so", "-isystem", cache["ggml_include"], *linking)
-    hidden = {"GGML_VK_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": ""}
-    return PLUGIN | hidden | {"LD_PRELOAD": str(folder / "card.so")}
+    return PLUGIN | NO_CARDS | {"LD_PRELOAD": str(folder / "card.so")}
 
 
 def stand_in_nvml(folder):

@@ -1,11 +1,12 @@
 """Ranks on GPUs: each takes its own. ggml's CPU device stands in for a card."""
 
 import json
+from pathlib import Path
 
 import pytest
-from gpu_support import DEVICE, PLUGIN, SMALL, check_close, needs_a_device, stand_in_card
+from gpu_support import DEVICE, NO_CARDS, PLUGIN, SMALL, check_close, needs_a_device, stand_in_card
 from harness import SNUG, snug
-from ranks_support import Job, here, needs_mpi, run_job
+from ranks_support import Job, here, needs_mpi, run_job, write_script
 from test_models import reference, score
 
 pytestmark = [needs_a_device, needs_mpi]
@@ -28,6 +29,22 @@ def test_a_rank_for_which_no_card_is_left_uses_the_cpu(tiny, card, tmp_path):
     options = {"launcher": here(2), "folder": tmp_path, "env": card}
     with Job(tiny("glm"), *SMALL, "--pp", 2, **options) as job:
         check_serves_on(job, "glm", ["Card0", "cpu"])
+
+
+def test_a_card_after_a_cpu_takes_all_the_layers_it_can(tiny, card, tmp_path):
+    script = '[ "$OMPI_COMM_WORLD_RANK" = 0 ] && exec "$@" --device cpu; exec "$@"'
+    launcher = [*here(2), write_script(tmp_path / "rank", script)]
+    flags = [*SMALL, "--pp", 2, "--threads", 4]
+
+    with Job(tiny(), *flags, launcher=launcher, folder=tmp_path, env=card) as job:
+        check_serves_on(job, "llama", ["cpu", "Card0"])
+        assert job.http.get("/plan").json()["devices"][0]["stages"][0]["layers"] == [0, 1]
+
+
+def test_the_snug_that_starts_ranks_lets_go_of_the_drivers(tiny):
+    with Job(tiny(), *SMALL, "--tp", 2, env=PLUGIN | NO_CARDS) as job:
+        assert "snug-ggml" in Path(f"/proc/{job.ranks()[0]}/maps").read_text()
+        assert "snug-ggml" not in Path(f"/proc/{job.process.pid}/maps").read_text()
 
 
 @pytest.mark.parametrize("split", ["--tp", "--pp"])

@@ -1,7 +1,10 @@
 """Ranks on MPI give one process's answers, and keep to their plan."""
 
+import contextlib
 import json
+import os
 import re
+import signal
 import time
 from pathlib import Path
 
@@ -9,8 +12,9 @@ import numpy as np
 import pytest
 import tiny_catalog
 import tiny_models
-from api_support import COMPLETIONS, error_of
+from api_support import COMPLETIONS, error_of, receive, send
 from harness import MIB, Server, plan, snug
+from mock_hub import MockHub, files_in
 from namespaces import Lan
 from ranks_support import SMALL, Job, across, here, needs_mpi, status_bytes
 from test_memory import PINNED, heavy_load, memory_cgroup
@@ -95,6 +99,22 @@ def test_masks_biases_and_drafts_cross_three_stages(tiny):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["qwen3", "qwen3.5"])
+def test_groups_in_a_pipeline_keep_their_bits_through_choices_drafts_and_pauses(tiny, name):
+    shaped = {"response_format": {"type": "json_object"}, "echo": False, "ignore_eos": False}
+    extras = [{"n": 3}, shaped, {"max_tokens": 0, "echo": True}] * 2
+    asked = [body | extra for body, extra in zip(requests(6), extras, strict=True)]
+
+    with Job(tiny(name), *SMALL, "--tp", 2) as job:
+        wanted = answers(job, asked, 1)[0]
+
+    flags = ["--tp", 2, "--pp", 2, "--max-total-tokens", 448, "--max-num-batched-tokens", 37]
+    flags += ["--speculative", "ngram"] if name == "qwen3" else []
+    with Job(tiny(name), *SMALL, *flags) as job:
+        assert answers(job, asked, 6)[0] == wanted
+
+
+@pytest.mark.slow
 def test_embeddings_come_back_from_the_last_stage(tmp_path):
     model = tiny_models.write_embedder(tmp_path)
     prompts = reference("embedder")["prompts"]
@@ -102,6 +122,11 @@ def test_embeddings_come_back_from_the_last_stage(tmp_path):
     with Server(model, *SMALL) as server, Job(model, *SMALL, "--pp", 2) as job:
         wanted = server.post("/v1/embeddings", input=prompts)["data"]
         assert job.post("/v1/embeddings", input=prompts)["data"] == wanted
+
+    with Job(model, *SMALL, "--tp", 2, "--pp", 2) as job:
+        got = job.post("/v1/embeddings", input=prompts)["data"]
+    for own, other in zip(got, wanted, strict=True):
+        assert np.dot(own["embedding"], other["embedding"]) > 0.9999
 
 
 @pytest.mark.slow
@@ -119,37 +144,62 @@ def test_eight_ranks_under_mpirun(tiny, tmp_path):
     assert layers[0][1] == layers[4][0]
 
 
-@pytest.mark.parametrize("name", families("deepseek")[-2:])
+@contextlib.contextmanager
+def job_across(count, folder, model, *flags):
+    """The job, with a rank in each of so many namespaces, and the last of those."""
+    with Lan() as lan:
+        hosts = [lan.host() for _ in range(count)]
+        options = {"launcher": across(hosts, folder), "folder": folder}
+
+        with hosts[0].inside(), Job(model, *SMALL, *flags, **options) as job:
+            yield job, hosts[-1]
+
+
+@pytest.mark.parametrize("name", families("deepseek"))
 def test_a_pipeline_across_namespaces_gives_the_same_bits(tiny, name, tmp_path):
     wanted = answers_of_one_process(tiny(name), bodies())
 
-    with Lan() as lan:
-        hosts = [lan.host(), lan.host()]
-        launcher = across(hosts, tmp_path)
-        with (
-            hosts[0].inside(),
-            Job(tiny(name), *SMALL, "--pp", 2, launcher=launcher, folder=tmp_path) as job,
-        ):
-            before = hosts[1].received_bytes()
-            assert answers(job, bodies(), 6)[0] == wanted
-            assert hosts[1].received_bytes() - before > 100_000
-            devices = job.http.get("/plan").json()["devices"]
+    with job_across(2, tmp_path, tiny(name), "--pp", 2) as (job, last):
+        before = last.received_bytes()
+        assert answers(job, bodies(), 6)[0] == wanted
+        assert last.received_bytes() - before > 100_000
+        devices = job.http.get("/plan").json()["devices"]
 
     assert [(d["machine"], d["hostname"]) for d in devices] == [(0, "node0"), (1, "node1")]
 
 
 @pytest.mark.slow
-def test_both_splits_across_namespaces_agree_within_rounding(tiny, tmp_path):
-    model = tiny("qwen3.5-moe")
+@pytest.mark.parametrize(("name", "pp"), [*((name, 1) for name in FAMILIES), ("qwen3.5-moe", 2)])
+def test_groups_across_namespaces_agree_within_rounding(tiny, name, pp, tmp_path):
+    with job_across(2 * pp, tmp_path, tiny(name), "--tp", 2, "--pp", pp) as (job, _):
+        check_within_rounding(job, tiny(name), name)
 
-    with Lan() as lan:
-        hosts = [lan.host() for _ in range(4)]
-        launcher = across(hosts, tmp_path)
-        with (
-            hosts[0].inside(),
-            Job(model, *SMALL, "--tp", 2, "--pp", 2, launcher=launcher, folder=tmp_path) as job,
-        ):
-            check_within_rounding(job, model, "qwen3.5-moe")
+
+def test_a_second_chunk_is_sent_before_the_first_is_back(tiny, tmp_path):
+    chunk_bytes = 100 * 72 * 4
+    flags = ["--pp", 2, "--max-num-batched-tokens", 100]
+
+    with job_across(2, tmp_path, tiny(), *flags) as (job, last):
+        frozen = job.ranks()[1]
+        os.kill(frozen, signal.SIGSTOP)
+        before = last.received_bytes()
+
+        with send(job, COMPLETIONS, prompt=[1] * 400, max_tokens=1) as connection:
+            # In this time, heartbeats come to less than a chunk.
+            job.wait_for(lambda: last.received_bytes() - before >= 2 * chunk_bytes, seconds=40)
+            os.kill(frozen, signal.SIGCONT)
+            assert receive(connection).status == 200
+
+
+@pytest.mark.slow
+def test_the_first_rank_downloads_for_its_machine(tiny, tmp_path):
+    with MockHub(tmp_path) as hub:
+        hub.publish("org/model", files_in(tiny()))
+
+        with Job("org/model", *SMALL, "--tp", 4, env=hub.env) as job:
+            check_matches_transformers(job, "llama")
+            assert len(job.ranks()) == 4 and len(hub.downloads("model.safetensors")) == 1
+            assert "snug: model: 100%" in job.log and "another download" not in job.log
 
 
 def test_ranks_on_a_machine_share_its_memory_and_cores(tiny):

@@ -6,7 +6,9 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from api_support import COMPLETIONS, parse_events, receive, send
@@ -118,6 +120,49 @@ def test_a_port_in_use_stops_all(tiny):
         port = taken.getsockname()[1]
         result = run_job(*serve_line(tiny(), "--tp", 2, "--port", port))
     assert str(port) in only_error(result, 1)
+
+
+@pytest.mark.parametrize("split", ["--tp", "--pp"])
+@pytest.mark.parametrize(
+    ("flags", "env", "said"),
+    [
+        (["--max-model-len", 9999], {}, "--max-model-len is 9999"),
+        ([], {"SNUG_RANK_TIMEOUT": "10s"}, "SNUG_RANK_TIMEOUT is '10s'"),
+    ],
+)
+def test_a_wrong_setting_is_not_put_down_to_the_ranks(tiny, split, flags, env, said):
+    result = run_job(*serve_line(tiny(), split, 2, *flags), env=env)
+    assert only_error(result, 2).startswith(f"snug: error: {said}")
+    assert "parallel-size" not in result.stderr
+
+
+# The processes of a snug that starts its own ranks.
+
+
+def listening_addresses(pids):
+    lines = subprocess.check_output(["ss", "-Hltnp"], text=True).splitlines()
+    own = [line for line in lines if any(f"pid={pid}," in line for pid in pids)]
+    return {line.split()[3].rsplit(":", 1)[0] for line in own}
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", pytest.param("0.0.0.0", marks=pytest.mark.slow)])
+def test_only_the_server_listens_beyond_loopback(tiny, host):
+    with Lan() as lan, lan.host().inside(), Job(tiny(), *SMALL, "--tp", 2, "--host", host) as job:
+        first = job.ranks()[0]
+        assert listening_addresses([first]) == {host}
+        assert listening_addresses(job.processes().keys() - {first}) - {"[::1]"} == {"127.0.0.1"}
+
+
+@pytest.mark.slow
+def test_ranks_read_a_config_from_any_plain_file(tiny):
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm", suffix=".yaml") as config:
+        Path(config.name).write_text(
+            "version: 1\ntensor-parallel-size: 2\nserved-model-name: named\n"
+        )
+
+        with Job(tiny(), *SMALL, "--config", config.name) as job:
+            assert len(job.ranks()) == 2
+            assert job.complete([1], max_tokens=1)["model"] == "named"
 
 
 # Stopping.
