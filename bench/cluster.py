@@ -4,6 +4,9 @@
 
 Prompts are token ids, so a model with random weights will do. It needs two free cores, and fails
 if a median ratio is under the target.
+
+Two stages each run half of the streams at a time, and so read every weight twice as often. Their
+ceiling is twice what one thread gives with half of the streams.
 """
 
 import argparse
@@ -28,6 +31,10 @@ def decode_speed(url: str) -> float:
     return http_speed(url, STREAMS, STREAM_TOKENS, STREAM_TOKENS)
 
 
+def pipeline_ceiling(url: str) -> float:
+    return 2 * http_speed(url, STREAMS // 2, STREAM_TOKENS, STREAM_TOKENS)
+
+
 def prefill_speed(url: str) -> float:
     start = time.perf_counter()
     stream = Stream(url, PROMPT_TOKENS, 1)
@@ -40,10 +47,11 @@ class Test:
     title: str
     flag: str
     speed: Callable[[str], float]
+    ceiling: Callable[[str], float] | None = None  # Of two ranks, measured on one process.
 
 
 TESTS = {
-    "pipeline": Test(f"{STREAMS} streams", "--pp", decode_speed),
+    "pipeline": Test(f"{STREAMS} streams", "--pp", decode_speed, pipeline_ceiling),
     "tensor": Test(f"Prefill of {PROMPT_TOKENS}", "--tp", prefill_speed),
 }
 
@@ -65,26 +73,31 @@ def serve(words: list[str], ranks: int, *flags: object) -> Iterator[str]:
 def compare(test: Test, alone: str, split: str, rounds: int) -> bool:
     """Prints a row, and says whether it reaches the target."""
     speeds: dict[str, list[float]] = {alone: [], split: []}
+    ceilings: list[float] = []
+
     for number in range(rounds):
         for url in [alone, split][:: -1 if number % 2 else 1]:
             speeds[url].append(test.speed(url))
+        ceilings.append(test.ceiling(alone) / speeds[alone][-1] if test.ceiling else 2)
 
     ratios = [two / one for one, two in zip(speeds[alone], speeds[split], strict=True)]
     medians = f"{median(speeds[alone]):.1f} | {median(speeds[split]):.1f}"
-    print(f"| {test.title}, `{test.flag} 2` | {medians} | {spread(ratios)} |", flush=True)
+    title = f"{test.title}, `{test.flag} 2`"
+    print(f"| {title} | {medians} | {spread(ratios)} | {median(ceilings):.2f} |", flush=True)
     return median(ratios) >= TARGET
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", choices=TESTS)
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="MODEL [FLAG...]")
     args = parser.parse_args()
     if not args.words:
         parser.error("name a model")
 
-    print("| Tokens a second | One thread | Two ranks | Ratio (range) |\n|---|--:|--:|--:|")
+    print("| Tokens a second | One thread | Two ranks | Ratio (range) | Ceiling |")
+    print("|---|--:|--:|--:|--:|")
     reached = True
     with serve(args.words, 1) as alone:
         for test in [TESTS[args.only]] if args.only else TESTS.values():
