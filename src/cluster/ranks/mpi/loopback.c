@@ -27,6 +27,7 @@ typedef union Address {
     struct sockaddr_storage largest;
 } Address;
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the names are reserved.
 int bind(int descriptor, const struct sockaddr *address, socklen_t bytes) {
     Bind *real_bind = (Bind *)dlsym(RTLD_NEXT, "bind");
     Address own = {0};
