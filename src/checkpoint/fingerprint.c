@@ -120,3 +120,14 @@ bool checkpoint_stamp(const Checkpoint *checkpoint, Fingerprint *stamp, Error *e
     sha256_digest(&hash, sizeof stamp->bytes, stamp->bytes);
     return true;
 }
+
+bool checkpoint_stamp_file(const Checkpoint *checkpoint, const StoredTensor *tensor,
+                           Fingerprint *stamp, Error *err) {
+    Hash hash;
+    sha256_init(&hash);
+    if (!add_file(&hash, checkpoint, checkpoint->files.table.files.names[tensor->file], err))
+        return false;
+
+    sha256_digest(&hash, sizeof stamp->bytes, stamp->bytes);
+    return true;
+}

@@ -16,6 +16,10 @@ bool checkpoint_fingerprint(Checkpoint *checkpoint, Fingerprint *fingerprint, Er
 /* Of the sizes and times of its files, so it changes with any edit, and with a copy too. */
 bool checkpoint_stamp(const Checkpoint *checkpoint, Fingerprint *stamp, Error *err);
 
+/* The same, of only the file that has `tensor`. */
+bool checkpoint_stamp_file(const Checkpoint *checkpoint, const StoredTensor *tensor,
+                           Fingerprint *stamp, Error *err);
+
 static inline bool fingerprints_match(const Fingerprint *a, const Fingerprint *b) {
     return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }

@@ -48,10 +48,14 @@ static bool read_address(Clustered *cluster, Error *err) {
            fail_in(err, "--cluster");
 }
 
+static bool take_given_key(Clustered *cluster, Error *err) {
+    return !cluster_key_given(cluster->options) ||
+           cluster_key_take(cluster->options, &cluster->key, err);
+}
+
 /* A port that the system picks is another next time, so no worker could come back to it. */
-static bool choose_key(Clustered *cluster, Error *err) {
-    const char *given = cluster_key_given(cluster->options);
-    if (given) return cluster_key_parse(text_of(given), &cluster->key, err);
+static bool make_own_key(Clustered *cluster, Error *err) {
+    if (cluster_key_given(cluster->options)) return true;
 
     if (cluster->address.port > 0)
         return cluster_key_recall(address_text(&cluster->address).text, &cluster->key,
@@ -117,15 +121,21 @@ static void show_plan(void *context, const Plan *plan, bool has_resumed) {
 static void print_invitation(const Clustered *cluster) {
     Address bound = head_address(cluster->head);
     Address published = address_to_publish(&bound);
-    bool is_given = cluster_key_given(cluster->options) != NULL;
 
     char word[sizeof(AddressText) + 2];
     snprintf(word, sizeof word, address_is_ipv6(&published) ? "'%s'" : "%s",
              address_text(&published).text);
 
+    if (cluster_key_given(cluster->options)) {
+        log_info("on each machine that is to lend its memory, put the same key in %s, and run:",
+                 CLUSTER_KEY_VARIABLE);
+        fprintf(stderr, "  snug join %s\n", word);
+        return;
+    }
+
     log_info("on each machine that is to lend its memory, run:");
     fprintf(stderr, "  snug join %s --cluster-key %s\n", word,
-            is_given ? "\"$" CLUSTER_KEY_VARIABLE "\"" : cluster_key_text(&cluster->key).text);
+            cluster_key_text(&cluster->key).text);
     if (cluster->key_path.text[0])
         log_info("the key is kept in %s, so that they rejoin after a restart",
                  cluster->key_path.text);
@@ -180,6 +190,7 @@ static bool open_head(Clustered *cluster, Error *err) {
         .address = cluster->address,
         .key = &cluster->key,
         .patience_seconds = cluster->options->cluster_timeout,
+        .stall_seconds = cluster->options->cluster_stall_timeout,
         .own_identity = cluster->worker_identity,
         .show = show_plan,
         .context = cluster,
@@ -238,7 +249,8 @@ bool clustered_serve(const Options *given, Error *err) {
     cluster->worker_identity = os_random();
 
     bool served = check_flags(&options, err) && read_address(cluster, err) &&
-                  make_plan(cluster, err) && choose_key(cluster, err) && serve(cluster, err);
+                  take_given_key(cluster, err) && make_plan(cluster, err) &&
+                  make_own_key(cluster, err) && serve(cluster, err);
 
     arena_release(&cluster->json_memory);
     subject_close(&cluster->own);

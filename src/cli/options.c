@@ -50,6 +50,10 @@ typedef struct CommandLine {
 
 static bool read_operand(const char *word, size_t index, Options *options, Error *err) {
     const Command *command = options->command;
+
+    /* The word is not repeated, as it may be the key. */
+    if (command->id == COMMAND_JOIN && index > 0)
+        return usage_error(err, "snug join takes one address; a key goes after --cluster-key");
     if (index >= command->operands_max)
         return usage_error(err, "'%s' is one argument too many; usage: snug %s %s", word,
                            command->name, command->operands);

@@ -68,6 +68,7 @@ struct Options {
     const char *cluster; /* The head's address, for the head and for its workers. */
     const char *cluster_key;
     uint32_t cluster_timeout;
+    uint32_t cluster_stall_timeout;
     bool head_only;
     const char *own_model; /* A worker's copy. */
 

@@ -99,7 +99,7 @@ class Cluster:
         flags += [] if self.lends else ["--head-only"]
         self.head = Server(self.model, *flags, env=self.env, wait=False, **self.options)
 
-        invitation = r"snug join '?(\S+:(\d+))'? --cluster-key (\S+)\n"
+        invitation = r"snug join '?(\S+:(\d+))'?(?: --cluster-key (\S+))?\n"
         found = self.head.wait_for(lambda: re.search(invitation, self.head.log))
         self.address, self.port, self.key = found[1], int(found[2]), found[3]
 

@@ -182,32 +182,51 @@ def test_a_worker_can_use_all_that_it_offers_under_an_address_space_limit(tiny, 
 
 @pytest.mark.measures_memory
 @pytest.mark.slow
-def test_a_worker_whose_memory_has_gone_asks_for_less(tiny, tmp_path):
+@pytest.mark.parametrize("lacks_only_runtime", [False, True])
+def test_a_worker_whose_memory_has_gone_asks_for_less(tiny, tmp_path, lacks_only_runtime):
     with Cluster(tiny(), tmp_path, "--max-total-tokens", 1 << 18) as cluster:
         first = cluster.join()
         cluster.wait_until_serving()
         spare = cluster.join()
         spare.wait_for("standing by")
 
+        whole = max(cluster.plan()["devices"][1:], key=lambda device: device["total_bytes"])
+        stage = whole["total_bytes"] - whole["bytes"]["runtime"]
+        left = stage + 12 * MIB if lacks_only_runtime else 64 * MIB
+
         mapped = Path(f"/proc/{spare.process.pid}/statm").read_text().split()[0]
-        set_address_space(spare.process.pid, int(mapped) * resource.getpagesize() + 64 * MIB)
+        set_address_space(spare.process.pid, int(mapped) * resource.getpagesize() + left)
         first.leave()
+        cluster.wait_for(lambda: spare.layers or "fewer layers" in spare.log)
+        assert spare.layers != (0, 3)
+
         shown = cluster.wait_for(lambda: (now := cluster.plan())["missing_bytes"] and now)
-        assert shown["devices"][1]["limit_bytes"] < 128 * MIB and spare.process.poll() is None
+        assert shown["devices"][1]["limit_bytes"] < left + 64 * MIB and spare.process.poll() is None
 
         cluster.join()
         cluster.wait_until_serving()
         assert cluster.head.complete("Hello", max_tokens=3)["usage"]["completion_tokens"] == 3
 
 
-def test_a_key_from_the_environment_is_never_printed(tiny, tmp_path):
-    secret = {"SNUG_CLUSTER_KEY": "correct horse battery"}
-    with Cluster(tiny(), tmp_path, env=secret) as cluster:
-        assert cluster.key == '"$SNUG_CLUSTER_KEY"'
-        cluster.key = secret["SNUG_CLUSTER_KEY"]
-        cluster.join()
+@pytest.mark.parametrize(
+    ("source", "secret"),
+    [("flag", "a short horse"), ("variable", "correct horse battery"), ("file", "another horse")],
+)
+def test_a_given_key_is_never_shown_and_a_short_one_gets_a_warning(tiny, tmp_path, source, secret):
+    (tmp_path / "snug.yaml").write_text(f"version: 1\ncluster-key: {secret}\n")
+    flags = {"flag": [f"--cluster-key={secret}"], "file": ["--config", tmp_path / "snug.yaml"]}
+    env = {"SNUG_CLUSTER_KEY": secret} if source == "variable" else {}
+
+    with Cluster(tiny(), tmp_path, *flags.get(source, []), env=env) as cluster:
+        assert cluster.key is None and "same key in SNUG_CLUSTER_KEY" in cluster.head.log
+        cluster.key = secret
+        worker = cluster.join()
         cluster.wait_until_serving()
-        assert "horse" not in cluster.logs()
+        assert "horse" not in cluster.logs() + json.dumps(cluster.plan())
+
+        for running in cluster.head, worker:
+            assert "horse" not in Path(f"/proc/{running.process.pid}/cmdline").read_text()
+            assert ("this one is short" in running.log) == (len(secret) < 20)
 
 
 def test_a_head_with_no_room_for_its_own_part_does_not_fit(tiny):
@@ -236,6 +255,8 @@ KEY = ["--cluster-key", "a long passphrase"]
         (["serve", "MODEL", "other", "--cluster", "127.0.0.1:0"], 2, "one model"),
         (["serve", "MODEL", "--head-only"], 2, "--cluster"),
         (["join", "127.0.0.1:1"], 2, "pass --cluster-key"),
+        (["join", "127.0.0.1:1", KEY[1]], 2, "a key goes after --cluster-key"),
+        (["join", KEY[1]], 2, "not HOST:PORT"),
         (["join", "127.0.0.1:0", *KEY], 2, "port 0"),
         (["join", "::1:1", *KEY], 2, "not HOST:PORT"),
         (["join", "127.0.0.1:1", "--cluster-key", "snug1-00"], 2, "36 hex digits"),
@@ -246,3 +267,4 @@ KEY = ["--cluster-key", "a long passphrase"]
 def test_bad_commands_name_their_cause(tiny, words, status, message):
     done = snug(*(tiny() if word == "MODEL" else word for word in words))
     assert done.returncode == status and message in done.stderr, done.stderr
+    assert KEY[1] not in done.stderr

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import random
+import shutil
 import signal
 import socket
 import threading
@@ -153,6 +155,85 @@ def test_without_a_spare_requests_get_503_until_a_machine_joins(model, tmp_path,
         cluster.wait_until_serving()
         assert stream(cluster.head, BODIES[0]) == undisturbed[0]
         assert "0 B came from the head" in successor.log
+
+
+@pytest.mark.slow
+def test_two_losses_at_once_one_in_the_load_and_one_in_the_replay(model, tmp_path, undisturbed):
+    with Cluster(model, tmp_path, "--cluster-timeout", 3600) as cluster:
+        workers, memory = serve_on_pairs(cluster, 5)
+        first, second, last = (holder(workers, layer) for layer in (0, 2, 4))
+        stuck = next(worker for worker in workers if not worker.layers)
+        stuck.freeze()
+
+        with streams(cluster.head, 5) as futures:
+            last.freeze()
+            first.kill()
+            second.kill()
+            cluster.wait_for_workers(3)
+            cluster.wait_for(lambda: sum(bool(worker.layers) for worker in workers) == 4)
+
+            stuck.kill()
+            cluster.wait_for(lambda: cluster.plan()["missing_bytes"])
+            successor = cluster.join(memory=memory)
+            successor.wait_for("serving layers")
+
+            last.thaw()
+            cluster.wait_for(lambda: "serving again" in cluster.head.log)
+            successor.kill()
+            cluster.join(memory=memory)
+        assert results(futures) == undisturbed
+
+
+@pytest.mark.slow
+def test_a_worker_whose_disk_hangs_is_sent_away(model, tmp_path, undisturbed, monkeypatch):
+    monkeypatch.setenv("SNUG_MEMORY_LOCK", str(tmp_path))
+    copy = shutil.copytree(model, tmp_path / "copy")
+
+    with Cluster(model, tmp_path, "--cluster-stall-timeout", 10) as cluster:
+        first = cluster.join()
+        cluster.wait_until_serving()
+        hanging = cluster.join("--model", copy)
+        hanging.wait_for("standing by")
+
+        # To open a pipe waits for ever.
+        (copy / "model.safetensors").unlink()
+        os.mkfifo(copy / "model.safetensors")
+
+        with streams(cluster.head, 5) as futures:
+            first.kill()
+            assert hanging.wait() == 1 and "its load got nowhere in 10 s" in hanging.log
+            cluster.join()
+        assert results(futures) == undisturbed
+
+
+@pytest.mark.parametrize("moment", ["before the load", "during the load"])
+def test_layers_of_an_overwritten_model_are_never_mixed_in(model, tmp_path, undisturbed, moment):
+    config = tiny_models.llama(num_hidden_layers=LAYERS)
+    tuned = {name: weights * 1.1 for name, weights in tiny_models.random_weights(config).items()}
+    tuned = tiny_models.write_model(tmp_path / "tuned", config, tuned) / "model.safetensors"
+    served = shutil.copytree(model, tmp_path / "served") / "model.safetensors"
+
+    with Cluster(served.parent, tmp_path, "--cluster-timeout", 3600) as cluster:
+        workers, _ = serve_on_pairs(cluster, 4)
+        spare = next(worker for worker in workers if not worker.layers)
+        if moment == "during the load":
+            spare.freeze()
+            holder(workers, 2).kill()
+            cluster.wait_for_workers(3)
+
+        original = served.rename(tmp_path / "original")
+        tuned.rename(served)
+        if moment == "before the load":
+            holder(workers, 2).kill()
+        spare.thaw()
+
+        cluster.wait_for(lambda: spare.layers or not cluster.plan()["fits"])
+        refusal = cluster.head.http.post("/v1/completions", json={"prompt": "Hello"})
+        assert refusal.status_code == 503 and "files have changed" in refusal.text, cluster.logs()
+
+        original.replace(served)
+        cluster.wait_until_serving()
+        assert stream(cluster.head, BODIES[0]) == undisturbed[0]
 
 
 def free_port():

@@ -5,7 +5,7 @@ import hmac
 import select
 import socket
 import struct
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from enum import IntEnum
 
 import pytest
@@ -231,6 +231,42 @@ def test_a_slow_load_or_step_is_no_freeze_and_a_bad_output_is_a_loss(tiny, tmp_p
         assert b"outside the vocabulary" in hear(peer, Kind.DISMISSAL)
         cluster.join()
         assert answer.result()["usage"]["completion_tokens"] == 3
+
+
+def test_a_worker_whose_step_hangs_is_sent_away(tiny, tmp_path):
+    with (
+        Cluster(tiny(), tmp_path, "--cluster-stall-timeout", 3, "--shutdown-timeout", 0) as cluster,
+        mock_worker(cluster) as peer,
+    ):
+        peer.send(hello())
+        peer.send(message(Kind.READY, hear_order_for_layers(peer)))
+        cluster.wait_until_serving()
+
+        body = {"prompt": "Hello", "stream": True}
+        with cluster.head.http.stream("POST", "/v1/completions", json=body):
+            assert b"its step got nowhere in 3 s" in hear(peer, Kind.REFUSAL)
+        assert cluster.wait_for_workers(0)["missing_bytes"]
+
+
+@pytest.mark.slow
+def test_a_worker_that_fails_at_every_load_keeps_no_request_for_ever(tiny, tmp_path):
+    with ThreadPoolExecutor(1) as pool, Cluster(tiny(), tmp_path) as cluster:
+        with mock_worker(cluster) as peer:
+            peer.send(hello())
+            peer.send(message(Kind.READY, hear_order_for_layers(peer)))
+            cluster.wait_until_serving()
+            answer = pool.submit(cluster.head.http.post, "/v1/completions", json={"prompt": "Hi"})
+            hear(peer, Kind.STEP)
+
+        def fail_a_load():
+            wait([answer], timeout=5)
+            with mock_worker(cluster) as peer:
+                peer.send(hello())
+                hear_order_for_layers(peer)
+            return answer.done()
+
+        cluster.wait_for(fail_a_load)
+        assert answer.result().status_code == 503 and "is missing" in answer.result().text
 
 
 def test_a_worker_whose_memory_has_gone_is_planned_around(tiny, tmp_path):

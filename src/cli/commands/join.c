@@ -94,12 +94,11 @@ bool command_join(const Options *options, Error *err) {
     Address head;
     if (options->cluster && !read_head(options->cluster, &head, err)) return false;
 
-    const char *key_text = cluster_key_given(options);
     ClusterKey key;
-    if (!key_text)
+    if (!cluster_key_given(options))
         return usage_error(err, "pass --cluster-key, or set " CLUSTER_KEY_VARIABLE
                                 "; snug serve MODEL --cluster HOST:PORT prints the key");
-    if (!cluster_key_parse(text_of(key_text), &key, err)) return false;
+    if (!cluster_key_take(options, &key, err)) return false;
 
     LocalGpus gpus;
     WorkerOptions lending = {.head = options->cluster ? &head : NULL,

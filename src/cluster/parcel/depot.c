@@ -6,6 +6,12 @@
 #include "cluster/parcel/messages.h"
 #include "model/unused.h"
 
+/* A head reads its files again whenever layers move, which may be days after it started. */
+typedef struct StockedFile {
+    const StoredTensor *tensor; /* Any of its own, or NULL if none is used. */
+    Fingerprint stamp;
+} StockedFile;
+
 struct Depot {
     const Subject *subject;
     ParcelSummary summary;
@@ -13,17 +19,59 @@ struct Depot {
     char *config;
     size_t config_bytes;
     char *reply;
+
+    StockedFile *files;
+    uint32_t file_count;
 };
 
 static size_t write_config(const Subject *subject, char *text, size_t capacity) {
     return json_dumpb(checkpoint_config(subject->checkpoint), text, capacity, JSON_COMPACT);
 }
 
+static uint32_t count_files(const Checkpoint *checkpoint) {
+    uint32_t count = 0;
+    for (size_t i = 0; i < checkpoint_tensor_count(checkpoint); i++)
+        count = max_u32(count, checkpoint_tensor_at(checkpoint, i)->file + 1);
+    return count;
+}
+
 Depot *depot_layout(Arena *arena, const Subject *subject) {
     Depot depot = {subject, .config_bytes = write_config(subject, NULL, 0)};
     depot.config = arena_take(arena, depot.config_bytes, 1);
     depot.reply = arena_take(arena, PARCEL_REPLY_BYTES_MAX, 1);
+
+    depot.file_count = count_files(subject->checkpoint);
+    depot.files = arena_take(arena, depot.file_count, sizeof *depot.files);
     return arena_keep(arena, &depot, sizeof depot);
+}
+
+static bool stamp_files(Depot *depot, Error *err) {
+    const Checkpoint *checkpoint = depot->subject->checkpoint;
+    memset(depot->files, 0, depot->file_count * sizeof *depot->files);
+
+    for (size_t i = 0; i < checkpoint_tensor_count(checkpoint); i++) {
+        const StoredTensor *tensor = checkpoint_tensor_at(checkpoint, i);
+        StockedFile *file = &depot->files[tensor->file];
+        if (file->tensor || tensor_is_unused(checkpoint_config(checkpoint), tensor->name)) continue;
+
+        file->tensor = tensor;
+        if (!checkpoint_stamp_file(checkpoint, tensor, &file->stamp, err)) return false;
+    }
+    return true;
+}
+
+static bool check_file(const Depot *depot, const StockedFile *file, Error *err) {
+    Fingerprint now;
+    if (checkpoint_stamp_file(depot->subject->checkpoint, file->tensor, &now, err) &&
+        fingerprints_match(&now, &file->stamp))
+        return true;
+    return fail(err, "the model's files have changed or gone since the head started; restart it");
+}
+
+bool depot_check(const Depot *depot, Error *err) {
+    for (const StockedFile *file = depot->files; file < depot->files + depot->file_count; file++)
+        if (file->tensor && !check_file(depot, file, err)) return false;
+    return true;
 }
 
 bool depot_open(Depot *depot, Error *err) {
@@ -40,7 +88,7 @@ bool depot_open(Depot *depot, Error *err) {
     summary->config_bytes = (uint32_t)depot->config_bytes;
     snprintf(summary->name, sizeof summary->name, "%s", subject->name);
 
-    return checkpoint_stamp(subject->checkpoint, &summary->stamp, err) &&
+    return stamp_files(depot, err) && checkpoint_stamp(subject->checkpoint, &summary->stamp, err) &&
            checkpoint_fingerprint(subject->checkpoint, &summary->fingerprint, err);
 }
 
@@ -109,7 +157,8 @@ static bool answer_data(const Depot *depot, const ParcelRequest *request, WireWr
         return refuse_malformed(err);
 
     reply->length = min_size(request->bytes, reply->capacity / unit * unit);
-    return checkpoint_read(checkpoint, tensor, request->offset, reply->length, reply->data, err);
+    return checkpoint_read(checkpoint, tensor, request->offset, reply->length, reply->data, err) &&
+           check_file(depot, &depot->files[tensor->file], err);
 }
 
 static bool answer(const Depot *depot, const ParcelRequest *request, WireWriter *reply,

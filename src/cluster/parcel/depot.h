@@ -15,6 +15,9 @@ Depot *depot_layout(Arena *arena, const Subject *subject);
 /* After checkpoint_fetch: takes the fingerprint. */
 bool depot_open(Depot *depot, Error *err);
 
+/* False once the model's files are not those that it opened. */
+bool depot_check(const Depot *depot, Error *err);
+
 /* Answers what a ParcelLink asked, in at most one read of PARCEL_REPLY_BYTES_MAX. `reply` lasts
  * until the next call. Allocates nothing. ERROR_USAGE is the worker's fault, and any other
  * failure that of the head's disk. */

@@ -25,8 +25,9 @@ typedef struct HeadOptions {
     Engine *engine;
     Address address; /* Numeric. */
     const ClusterKey *key;
-    uint32_t patience_seconds;
-    uint64_t own_identity; /* Of the worker in this process. */
+    uint32_t patience_seconds; /* With a silent worker. */
+    uint32_t stall_seconds;    /* With one that answers, and gets nowhere. */
+    uint64_t own_identity;     /* Of the worker in this process. */
 
     /* From the head's thread, at each change. `plan` lasts until the next call has returned.
      * `has_resumed` comes once each time that the model is whole again. */

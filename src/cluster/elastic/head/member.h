@@ -28,7 +28,7 @@ typedef struct Member {
     uint32_t loaded_percent;
 
     uint32_t silent_ticks;
-    uint32_t stalled_ticks; /* With a step and no output. */
+    uint32_t stalled_ticks; /* With a step or a load, and no sign of progress. */
 
     bool has_asked; /* Until the whole answer is sent. */
     char request[PARCEL_REQUEST_BYTES_MAX];

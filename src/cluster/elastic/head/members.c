@@ -15,13 +15,9 @@ Member *members_find(Head *head, const Route *route) {
     return NULL;
 }
 
-void members_drop(Head *head, Member *member, const char *reason) {
+static void unseat(Head *head, Member *member, const char *reason, const Message *last_word) {
     log_warning("%s is out: %s", members_describe(head, member).text, reason);
-
-    Error told;
-    error_set(&told, ERROR_FAILED, "it dropped this machine: %s", reason);
-    gate_send(&head->gate, &member->route,
-              &(Message){MESSAGE_DISMISSAL, .text = text_of(told.message)});
+    gate_send(&head->gate, &member->route, last_word);
 
     for (Answer *answer = head->answers; answer < head->answers + ANSWERS_MAX; answer++)
         if (answer->member == member) answer->member = NULL;
@@ -29,6 +25,16 @@ void members_drop(Head *head, Member *member, const char *reason) {
     placing_release(head, member);
     *member = (Member){0};
     head->member_count--;
+}
+
+void members_drop(Head *head, Member *member, const char *reason) {
+    Error told;
+    error_set(&told, ERROR_FAILED, "it dropped this machine: %s", reason);
+    unseat(head, member, reason, &(Message){MESSAGE_DISMISSAL, .text = text_of(told.message)});
+}
+
+void members_expel(Head *head, Member *member, const char *reason) {
+    unseat(head, member, reason, &(Message){MESSAGE_REFUSAL, .text = text_of(reason)});
 }
 
 /* A worker that has lost its connection is back before the head has missed it. */

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdio.h>
 
 #include "cluster/elastic/head/state.h"
@@ -78,6 +79,8 @@ static void allocate(Head *head) {
 }
 
 static Error describe_lack(const Head *head) {
+    if (head->obstacle.message[0]) return head->obstacle;
+
     size_t missing = head->allocation->missing_bytes;
     Error lack;
 
@@ -91,13 +94,19 @@ static Error describe_lack(const Head *head) {
     return lack;
 }
 
+/* One grace period for the whole outage, or a worker that fails at each load would renew it. */
+static void refuse_requests(const Head *head, const Error *reason) {
+    double waited = (double)head->unplaced_ticks / TICKS_PER_SECOND;
+    engine_suspend(head->options.engine, reason->message, fmax(ENGINE_GRACE_SECONDS - waited, 0));
+}
+
 /* Workers keep what they hold meanwhile, as the missing machine may be back at any time. */
 static void report_lack(Head *head) {
     size_t missing = head->allocation->missing_bytes;
     size_t told = head->told_missing_bytes;
     Error lack = describe_lack(head);
 
-    engine_suspend(head->options.engine, lack.message, ENGINE_GRACE_SECONDS);
+    refuse_requests(head, &lack);
     if (max_size(missing, told) - min_size(missing, told) <= told / NEWS_SHARE) return;
 
     log_warning("%s", lack.message);
@@ -139,11 +148,28 @@ static void give_orders(Head *head) {
             give_order(member, (LayerRange){0});
 }
 
+/* Layers of two versions of a model would give wrong answers, and no error. */
+static bool check_files(Head *head) {
+    bool needs_files = head->allocation->moved_layers > 0 || head->allocation->missing_bytes > 0;
+    bool was_told = head->obstacle.message[0];
+
+    head->obstacle = (Error){0};
+    if (!needs_files || depot_check(head->depot, &head->obstacle)) return true;
+
+    if (!was_told) log_warning("%s", head->obstacle.message);
+    refuse_requests(head, &head->obstacle);
+
+    /* They may be on a share that comes back. */
+    settle_soon(head);
+    return false;
+}
+
 static void place(Head *head) {
     head->must_place = false;
     head->settling_ticks = 0;
     head->must_show = true;
     allocate(head);
+    if (!check_files(head)) return;
 
     const Allocation *allocation = head->allocation;
     if (allocation->missing_bytes > 0) {
@@ -162,6 +188,7 @@ static void place(Head *head) {
 void placing_tick(Head *head) {
     if (head->settling_ticks > 0 && --head->settling_ticks == 0) head->must_place = true;
     if (head->phase == PHASE_LOADING) report_load(head);
+    if (head->phase == PHASE_UNPLACED) head->unplaced_ticks++;
 }
 
 static bool stages_are_ready(const Head *head) {
@@ -192,6 +219,7 @@ void placing_advance(Head *head) {
 
     head->phase = PHASE_SERVING;
     head->has_served = true;
+    head->unplaced_ticks = 0;
     flights_open(head->flights, head->allocation);
     engine_resume(head->options.engine,
                   min_u32(head->allocation->stage_count, head->terms.sizes.depth_max));

@@ -8,9 +8,6 @@
 /* A router cannot be polled for room in one peer's queue. */
 #define FULL_QUEUE_SECONDS 0.001
 
-/* For a worker that answers pings while its device hangs. No real step takes as long. */
-#define STALL_SECONDS 900
-
 /* A slow round trip may only have waited behind a step, so it counts for little. */
 #define SLOWER_HOP_WEIGHT 0.05
 
@@ -19,6 +16,7 @@
 /* Hearing. */
 
 static void take_pong(Member *member, const Message *pong) {
+    if (pong->loaded_percent != member->loaded_percent) member->stalled_ticks = 0;
     member->loaded_percent = pong->loaded_percent;
     if (pong->stamp == 0) return;
 
@@ -49,6 +47,7 @@ static bool take_ask(Member *member, Text request, Error *err) {
     memcpy(member->request, request.data, request.length);
     member->request_bytes = request.length;
     member->has_asked = true;
+    member->stalled_ticks = 0;
     return true;
 }
 
@@ -187,20 +186,37 @@ static bool check_alive(Head *head, Member *member, Error *err) {
     uint32_t patience = head->options.patience_seconds;
 
     if (ping(head, member) == DELIVERY_NO_PEER) return fail(err, "its connection closed");
-    if (++member->silent_ticks > patience * TICKS_PER_SECOND)
-        return fail(err, "it was silent for %u s", patience);
+    return ++member->silent_ticks <= patience * TICKS_PER_SECOND ||
+           fail(err, "it was silent for %u s", patience);
+}
 
-    member->stalled_ticks += flights_wait_on(head->flights, member->stage);
-    return member->stalled_ticks <= STALL_SECONDS * TICKS_PER_SECOND ||
-           fail(err, "it did not finish a step in %d s", STALL_SECONDS);
+/* A worker answers pings while its device or its disk hangs. */
+static bool check_progress(const Head *head, Member *member, Error *err) {
+    uint32_t seconds = head->options.stall_seconds;
+    bool is_loading = member->stage != NO_STAGE && !member->is_ready;
+    bool is_awaited = is_loading || flights_wait_on(head->flights, member->stage);
+
+    member->stalled_ticks = is_awaited ? member->stalled_ticks + 1 : 0;
+    return member->stalled_ticks <= seconds * TICKS_PER_SECOND ||
+           fail(err,
+                "its %s got nowhere in %u s; check its device and its disk, or raise the head's "
+                "--cluster-stall-timeout",
+                is_loading ? "load" : "step", seconds);
+}
+
+/* One that hangs would be back at once, and be given the same layers. */
+static void watch(Head *head, Member *member) {
+    Error err;
+
+    if (!check_alive(head, member, &err))
+        members_drop(head, member, err.message);
+    else if (!check_progress(head, member, &err))
+        members_expel(head, member, err.message);
 }
 
 static void tick(Head *head) {
-    Error err;
-
     for (Member *member = head->members; member < head->members + LENDERS_MAX; member++)
-        if (member->is_present && !check_alive(head, member, &err))
-            members_drop(head, member, err.message);
+        if (member->is_present) watch(head, member);
     placing_tick(head);
 }
 

@@ -47,9 +47,10 @@ struct Head {
     Phase phase;
     bool has_served;
     bool must_place;
-    uint32_t
-        settling_ticks; /* Until it places, so that machines started together count together. */
+    uint32_t settling_ticks; /* Until it places, to weigh machines that start together. */
+    uint64_t unplaced_ticks; /* Since it last served. */
     size_t told_missing_bytes;
+    Error obstacle; /* Why layers that fit cannot be loaded; else it has no message. */
 
     Chart *charts; /* Two: one is shown while the other is drawn. */
     uint32_t chart_count;
@@ -68,6 +69,9 @@ Member *members_admit(Head *head, const Arrival *arrival, const Hello *hello);
 
 /* `reason` completes "machine 1 is out: ". The worker is told, and may come back. */
 void members_drop(Head *head, Member *member, const char *reason);
+
+/* The same, but it is told to exit. */
+void members_expel(Head *head, Member *member, const char *reason);
 
 typedef struct MemberText {
     char text[2 * sizeof(Name) + 32];

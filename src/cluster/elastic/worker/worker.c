@@ -89,10 +89,21 @@ static void describe_tenancy(const Tenancy *tenancy) {
              size_text(tally.cached).text, size_text(tally.own).text);
 }
 
+/* What it offered may be days old. */
+static Lender lender_now(const Worker *worker) {
+    Supply supply = supply_query("");
+    size_t room_bytes = sub_sat(supply_bytes(&supply), worker->options.kept_bytes);
+
+    Lender lender = worker->lender;
+    lender.host_bytes = min_size(lender.host_bytes, room_bytes);
+    if (lender.kind != DEVICE_GPU) lender.device_bytes = min_size(lender.device_bytes, room_bytes);
+    return lender;
+}
+
 static bool open_tenancy(Worker *worker, const Lease *lease, Error *err) {
     TenancyOptions options = {
         .lease = *lease,
-        .lender = worker->lender,
+        .lender = lender_now(worker),
         .device = worker->device,
         .kernels = worker->kernels,
         .own = worker->options.own,
