@@ -5,6 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - binutils
   - c-compiler
   - cmake
   - make
@@ -19,6 +20,8 @@ dependencies:
   - pcre2
   - yaml
   - zeromq
+  - libxml2-devel # hwloc's pkg-config file asks for these two.
+  - zlib
   - openmpi # Leave it out to use your site's MPI.
 
   # For the tests.
