@@ -77,7 +77,7 @@ static bool settle_group(Plan *plan, const Problem *problem, uint32_t model, uin
     double slowest = 0;
 
     for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
-        uint32_t index = group_member(&problem->groups, group, rank);
+        uint32_t index = group_device(&problem->groups, group, rank);
         PlannedDevice *planned = &plan->devices[index];
         planned->rank = rank;
         planned->layers[model] = layers;

@@ -30,7 +30,7 @@ static void form_all(Groups *groups, const Hardware *hardware, bool may_cross) {
 size_t group_limit(const Groups *groups, const Hardware *hardware, uint32_t group) {
     size_t least = SIZE_MAX;
     for (uint32_t rank = 0; rank < groups->size; rank++)
-        least = min_size(least, hardware->devices[group_member(groups, group, rank)].limit_bytes);
+        least = min_size(least, hardware->devices[group_device(groups, group, rank)].limit_bytes);
     return least;
 }
 
@@ -80,7 +80,7 @@ static bool seat_ranks(Groups *groups, const Hardware *hardware, uint32_t count,
         groups->members[device->process] = i;
         if (group == groups->gpu_count && device_is_gpu(device)) groups->gpu_count++;
 
-        const Device *first = &hardware->devices[group_member(groups, group, 0)];
+        const Device *first = &hardware->devices[group_device(groups, group, 0)];
         if (device_is_gpu(device) != device_is_gpu(first))
             return fail_as(err, ERROR_USAGE,
                            "ranks %u (%s on %s) and %u (%s on %s) would share layers between a GPU "

@@ -12,7 +12,7 @@ typedef struct Groups {
     uint32_t members[DEVICES_MAX];
 } Groups;
 
-static inline uint32_t group_member(const Groups *groups, uint32_t group, uint32_t rank) {
+static inline uint32_t group_device(const Groups *groups, uint32_t group, uint32_t rank) {
     return groups->members[group * groups->size + rank];
 }
 

@@ -26,7 +26,7 @@ static size_t limit_of(const Device *device, Margin margin) {
 
 void place_share(const Problem *problem, Load *loads, uint32_t group, uint32_t rank,
                  const Footprint *stage) {
-    uint32_t index = group_member(&problem->groups, group, rank);
+    uint32_t index = group_device(&problem->groups, group, rank);
     const Device *device = &problem->hardware.devices[index];
     load_add(&loads[index], &loads[device->host], stage, device_is_gpu(device), rank == 0);
 }
@@ -34,7 +34,7 @@ void place_share(const Problem *problem, Load *loads, uint32_t group, uint32_t r
 /* As large as any rank's. */
 static Footprint measure(const Problem *problem, uint32_t model, const StageSpec *whole,
                          uint32_t group, LayerRange layers) {
-    const Device *device = &problem->hardware.devices[group_member(&problem->groups, group, 0)];
+    const Device *device = &problem->hardware.devices[group_device(&problem->groups, group, 0)];
     StageSpec spec = stage_on(*whole, device, layers);
 
     return weighings_measure(problem->weighings, &problem->subjects[model], &spec,
@@ -52,7 +52,7 @@ static bool group_holds(const Filling *filling, uint32_t group, const Footprint 
     const Problem *problem = filling->problem;
 
     for (uint32_t rank = 0; rank < problem->groups.size; rank++) {
-        uint32_t index = group_member(&problem->groups, group, rank);
+        uint32_t index = group_device(&problem->groups, group, rank);
         const Device *device = &problem->hardware.devices[index];
 
         Load load = filling->placement->loads[index];
@@ -113,7 +113,7 @@ static double work_of(const Problem *problem, const StageSpec *whole, uint32_t g
 }
 
 static double speed_of(const Problem *problem, uint32_t group) {
-    const Device *device = &problem->hardware.devices[group_member(&problem->groups, group, 0)];
+    const Device *device = &problem->hardware.devices[group_device(&problem->groups, group, 0)];
     return device_is_gpu(device) ? THREADS_PER_GPU : device->thread_count;
 }
 

@@ -112,7 +112,7 @@ static void offer_quantization(Plan *plan, Problem problem) {
 /* The GPUs of the first machine that has any. */
 static uint32_t gpus_in_a_machine(const Problem *problem) {
     const Hardware *hardware = &problem->hardware;
-    uint32_t machine = hardware->devices[group_member(&problem->groups, 0, 0)].machine;
+    uint32_t machine = hardware->devices[group_device(&problem->groups, 0, 0)].machine;
 
     uint32_t count = 0;
     for (uint32_t i = 0; i < hardware->device_count; i++)
