@@ -43,7 +43,9 @@ test:
 	@SNUG_BUILD="$(abspath $(BUILD))" .venv/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 # make test-races [RACE_TESTS="tests/integration/test_api_*.py"]
-RACE_TESTS ?= $(patsubst %,tests/integration/test_%.py,http http_load metrics several_models)
+# Arithmetic is very slow there, so the default leaves out the tests with long prompts.
+RACE_TESTS ?= $(patsubst %,tests/integration/test_%.py,http http_load http_waiting metrics \
+	api_errors several_models) -k "not reader_that_stalls and not cache_can_lie and not pages_serve"
 
 test-races:
 	@scripts/setup build test

@@ -86,7 +86,8 @@ def run_load(server: Served, args: argparse.Namespace) -> tuple[list[str], list[
                 args.seconds = 0
                 sys.exit(f"the server ended with {server.stop()}:\n{''.join(server.last_lines)}")
 
-            resident.append(server.status_mib("VmRSS"))
+            # Without the pages of code, whose eviction could hide a leak.
+            resident.append(server.status_mib("RssAnon"))
             if len(resident) % 60 == 0:
                 print(f"{time.monotonic() - began:.0f} s: {resident[-1]:.1f} MiB", flush=True)
             time.sleep(1)
@@ -124,7 +125,7 @@ def soak(server: Served, plan_mib: float, args: argparse.Namespace) -> list[str]
     for outcome, count in collections.Counter(outcomes).most_common():
         print(f"{count:9,} {outcome}")
     print(f"{sum(map(int, re.findall(PAUSES, metrics(server), re.MULTILINE))):,} pauses")
-    print(f"most resident: {early:.1f} MiB in the first half, {late:.1f} MiB in the second")
+    print(f"most data resident: {early:.1f} MiB in the first half, {late:.1f} in the second")
     print(f"peak with page tables: {peak:.1f} MiB; plan: {plan_mib:.1f} MiB")
 
     faults += ["some requests failed"] * ("FAILED" in outcomes)
