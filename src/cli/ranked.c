@@ -28,10 +28,16 @@ bool ranked_echoes_another(void) {
 
 bool ranked_is_launched(const Options *options) {
     Launcher launcher = launcher_detect();
-    bool asks_for_ranks = flags_rank_count(&options->plan) > 1;
 
-    if (launcher.kind == LAUNCHER_SRUN) return launcher.count > 1 && asks_for_ranks;
-    return launcher.kind == LAUNCHER_MPIRUN && (launcher.count > 1 || asks_for_ranks);
+    /* srun's lone task may start ranks of its own, but mpirun does not run under itself. */
+    if (flags_rank_count(&options->plan) > 1)
+        return launcher.count > 1 || launcher.kind == LAUNCHER_MPIRUN;
+
+    if (launcher.count > 1 && launcher.rank == 0)
+        log_info("each of the %u processes serves a copy of its own; to split the model between "
+                 "them, pass --tp or --pp",
+                 launcher.count);
+    return false;
 }
 
 static bool check_job(const Rank *rank, Error *err) {

@@ -7,7 +7,7 @@
 /* Whether what the command line gives rise to is said by another process. */
 bool ranked_echoes_another(void);
 
-/* False under no launcher, and for copies that srun starts and that need none of each other. */
+/* False under no launcher, and without --tp or --pp, where it notes that each is a copy. */
 bool ranked_is_launched(const Options *options);
 
 /* A failure is every rank's, and only the first has its message. */

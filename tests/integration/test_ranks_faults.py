@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -55,7 +56,6 @@ def only_error(result, status):
     ("count", "flags", "said"),
     [
         (3, ["--tp", 2], "started 3 ranks, and --tp 2 times --pp 1 is 2"),
-        pytest.param(2, [], "started 2 ranks, and --tp 1", marks=pytest.mark.slow),
         pytest.param(1, ["--pp", 2], "started 1 rank, and --tp 1", marks=pytest.mark.slow),
     ],
 )
@@ -290,3 +290,15 @@ def test_copies_under_srun_need_no_mpi(tiny):
     step = {"SLURM_STEP_ID": "0", "SLURM_PROCID": "1", "SLURM_STEP_NUM_TASKS": "4"}
     with Server(tiny(), *SMALL, env=step | {"SNUG_MPI_PLUGIN": ""}) as server:
         assert server.complete([1, 2, 3], max_tokens=2)["choices"]
+
+
+def test_mpirun_without_a_split_gives_separate_copies(tiny, tmp_path):
+    with Job(tiny(), *SMALL, launcher=here(2), folder=tmp_path) as job:
+        job.wait_for(lambda: job.log.count("ready after") == 2)
+        assert len(set(re.findall(r"listening on (\S+)", job.log))) == 2
+        assert job.log.count("serves a copy of its own") == 1
+        assert len(job.http.get("/plan").json()["devices"]) == 1
+
+        for pid in job.ranks():
+            os.kill(pid, signal.SIGTERM)
+        assert job.ended() == 0
