@@ -17,11 +17,13 @@
 
 #define __m512bh simde__m512bh
 
+#ifndef _mm512_cvtph_ps
 static inline __m512 _mm512_cvtph_ps(__m256i halves) {
     float values[16];
     for (size_t i = 0; i < 16; i++) values[i] = dtype_load(DTYPE_F16, &halves, i);
     return _mm512_loadu_ps(values);
 }
+#endif
 
 #ifndef _mm512_cvtepu8_epi32
 static inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) {
