@@ -48,7 +48,8 @@ def settled(server, requests):
     def scrape():
         metrics = Scrape(server)
         ended = sum(sample.value for sample in metrics.samples("vllm:request_success_total"))
-        return ended == requests and metrics("vllm:num_requests_running") == 0 and metrics
+        held = metrics("vllm:num_requests_running") + metrics("vllm:num_requests_waiting")
+        return ended == requests and held == 0 and metrics
 
     return server.wait_for(scrape)
 
