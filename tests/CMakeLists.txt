@@ -34,6 +34,10 @@ if(SNUG_FUZZ)
   target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
 else()
   target_sources(fuzz_support PRIVATE fuzz/replay.c)
+
+  # Never built: it tells clang-tidy how to read these two.
+  add_library(fuzz_unbuilt OBJECT EXCLUDE_FROM_ALL fuzz/libfuzzer.c fuzz/mutator.c)
+  target_include_directories(fuzz_unbuilt PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ../src)
 endif()
 
 file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*/fuzz_*.c)

@@ -1,6 +1,7 @@
 /* libfuzzer.c: hands libFuzzer's inputs to a target, and bounds the heap and time of each. */
 #include <sanitizer/allocator_interface.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/time.h>
 
 #include "fuzz/fuzz.h"
@@ -33,7 +34,7 @@ static void count_release(const volatile void *block) {
 
 static void report_hang(int number) {
     (void)number;
-    check_failed("an input takes under CPU_SECONDS_MAX", __FILE__, __LINE__);
+    abort(); /* libFuzzer prints where, and keeps the input. */
 }
 
 static void allow_cpu_seconds(time_t seconds) {

@@ -1,5 +1,6 @@
 /* A choice of Traffic, and then messages, each after its length in four bytes. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cluster/access/key.h"
 #include "cluster/allocate/allocate.h"
@@ -56,6 +57,10 @@ static void open_subjects(void) {
     CHECK(subject_open(&stored, fuzz_folder(), &err));
 }
 
+static void close_allocator(void) {
+    allocator_close(allocator);
+}
+
 void fuzz_start(void) {
     static Arena memory;
     Arena arena = fuzz_arena(&memory, 8 * MIB);
@@ -66,6 +71,7 @@ void fuzz_start(void) {
     allocator = allocator_layout(&arena, placed.shape.layer_count);
     depot = depot_layout(&arena, &stored);
     CHECK(allocator_open(allocator, &placed, &whole, MIB, &err) && depot_open(depot, &err));
+    CHECK(atexit(close_allocator) == 0);
 }
 
 static Text next_message(WireReader *input) {
