@@ -97,7 +97,7 @@ def test_files_as_editors_save_them(render, mark, newline):
     [
         ("override", "", "is empty"),
         ("override", "a\n{% if %}", "line 2: expected an expression"),
-        ("jinja", "{{ 1 }}".encode("utf-16"), "save the template as UTF-8"),
+        ("jinja", "{{ 1 }}".encode("utf-16"), "it is in UTF-16; save it as UTF-8"),
         ("jinja", "a\n\né".encode("latin-1"), "line 3: this is not UTF-8"),
         ("jinja", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         ("tokenizer_config", '{"chat_template": "a', "invalid JSON"),
