@@ -174,8 +174,8 @@ def templates():
 
 def schemas():
     for schema, values in schema_cases.CASES.values():
-        for value in values[:2] or [""]:
-            yield b"0" + parts(schema, compact(value)[:-1])
+        seeds = [b"0" + parts(schema, compact(value)[:-1]) for value in values[:2] or [""]]
+        yield from (seed for seed in seeds if len(seed) <= 4096)  # Long ones slow the fuzzer.
 
     schema = schema_cases.record(a=schema_cases.INTEGER)
     for source, call in test_grammar.CALLS.items():
