@@ -24,7 +24,8 @@ static void *guard(const Arena *arena, size_t start) {
 }
 
 static size_t next_small_start(const Arena *arena) {
-    return round_up(add_sat(arena->used, arena->used > 0 ? GUARD_BYTES : 0), SMALL_ALIGN);
+    if (arena->used == 0) return 0;
+    return round_up(add_sat(arena->used, GUARD_BYTES), SMALL_ALIGN);
 }
 
 void *arena_take(Arena *arena, size_t count, size_t item_bytes) {
