@@ -9,6 +9,12 @@ from harness import REAL_MODEL, snug
 os.environ["SNUG_GPU_PLUGIN"] = ""
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_memory_lock(tmp_path_factory):
+    """So that a snug which one test holds up does not delay those of tests beside it."""
+    os.environ["SNUG_MEMORY_LOCK"] = str(tmp_path_factory.mktemp("lock"))
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """Gives the folder of one of tiny_catalog.MODELS. Copy it before changing it."""
