@@ -56,10 +56,15 @@ snug_layer(model snug_backend snug_checkpoint PkgConfig::libpcre2-8)
 snug_layer(text snug_base PkgConfig::libpcre2-8 PkgConfig::libutf8proc)
 snug_layer(engine snug_model snug_text)
 snug_layer(plan snug_engine PkgConfig::hwloc)
-snug_layer(cluster snug_plan PkgConfig::libzmq PkgConfig::nettle)
+snug_layer(cluster snug_plan PkgConfig::nettle)
 snug_layer(explain snug_plan PkgConfig::yaml-0.1)
 snug_layer(server snug_cluster PkgConfig::libmicrohttpd PkgConfig::nettle)
 snug_layer(cli snug_server snug_explain)
+
+# ZeroMQ is not linked: see src/cluster/access/zeromq.h.
+target_include_directories(snug_cluster SYSTEM PUBLIC ${libzmq_INCLUDEDIR})
+set_source_files_properties(src/cluster/access/zeromq.c PROPERTIES COMPILE_DEFINITIONS
+  "SNUG_ZEROMQ_FOLDER=\"${libzmq_LIBDIR}\";SNUG_ZEROMQ_FILE=\"$<IF:$<PLATFORM_ID:Darwin>,libzmq.5.dylib,libzmq.so.5>\"")
 
 if(NOT SNUG_SANITIZE)
   target_compile_options(snug_backend PRIVATE -O3)

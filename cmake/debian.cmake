@@ -19,7 +19,7 @@ function(find_packages_for variable)
 endfunction()
 
 find_packages_for(needed ${usr}/bin/snug)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, ${needed}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, libzmq5, ${needed}")
 
 # snug runs without its plug-ins, so what they need is only recommended.
 file(GLOB plug_ins ${usr}/lib/snug/*.so)

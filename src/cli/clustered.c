@@ -6,6 +6,7 @@
 #include "cli/cluster_options.h"
 #include "cli/device_view.h"
 #include "cli/serving.h"
+#include "cluster/access/zeromq.h"
 #include "cluster/elastic/head/head.h"
 #include "cluster/elastic/worker/worker.h"
 #include "cluster/wire/step.h"
@@ -249,7 +250,7 @@ bool clustered_serve(const Options *given, Error *err) {
     cluster->worker_identity = os_random();
 
     bool served = check_flags(&options, err) && read_address(cluster, err) &&
-                  take_given_key(cluster, err) && make_plan(cluster, err) &&
+                  take_given_key(cluster, err) && make_plan(cluster, err) && zeromq_load(err) &&
                   make_own_key(cluster, err) && serve(cluster, err);
 
     arena_release(&cluster->json_memory);

@@ -208,7 +208,9 @@ def test_unpacked_from_the_package_it_serves(from_clone, tiny, tmp_path):
     run("apt-get", "install", "--simulate", "--no-install-recommends", package)
     run("dpkg-deb", "--extract", package, tmp_path / "root")
 
-    assert "mpi" not in run("dpkg-deb", "--field", package, "Depends").stdout
+    needed = run("dpkg-deb", "--field", package, "Depends").stdout
+    assert "libzmq5" in needed
+    assert "mpi" not in needed
     assert (tmp_path / "root/usr/lib/snug/snug-mpi.so").exists()
     assert (tmp_path / "root/usr/lib/snug/snug-loopback.so").exists()
     assert (tmp_path / "root/usr/share/man/man1/snug.1.gz").exists()

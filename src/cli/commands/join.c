@@ -8,6 +8,7 @@
 #include "cli/cluster_options.h"
 #include "cli/commands.h"
 #include "cli/launch_line.h"
+#include "cluster/access/zeromq.h"
 #include "cluster/elastic/worker/worker.h"
 
 /* Woken by a signal, or by the worker's giving up. */
@@ -72,7 +73,7 @@ static bool lend(WorkerOptions *lending, const Options *options, Error *err) {
     supply.local = lending->gpus;
 
     if (!cluster_check_device(options, lending->gpus, err) ||
-        !launch_line_adapt(&given, &supply, err))
+        !launch_line_adapt(&given, &supply, err) || !zeromq_load(err))
         return false;
 
     lending->memory = given.memory;

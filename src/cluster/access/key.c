@@ -3,9 +3,9 @@
 #include <nettle/base16.h>
 #include <nettle/hmac.h>
 #include <nettle/pbkdf2.h>
-#include <zmq.h>
 
 #include "base/os.h"
+#include "cluster/access/zeromq.h"
 
 #define CHECK_BYTES 2
 #define COPY_AGAIN "copy it again from the 'snug join' line that the head prints"
@@ -96,13 +96,15 @@ void cluster_key_derive(const ClusterKey *key, KeyPurpose purpose, uint8_t out[D
 }
 
 bool cluster_key_pair(const ClusterKey *key, KeyPurpose purpose, CurvePair *pair, Error *err) {
+    if (!zeromq_load(err)) return false;
+
     char secret_text[Z85_BYTES];
     char public_text[Z85_BYTES];
     cluster_key_derive(key, purpose, pair->secret_key);
 
-    if (zmq_z85_encode(secret_text, pair->secret_key, sizeof pair->secret_key) &&
-        zmq_curve_public(public_text, secret_text) == 0 &&
-        zmq_z85_decode(pair->public_key, public_text))
+    if (zmq.z85_encode(secret_text, pair->secret_key, sizeof pair->secret_key) &&
+        zmq.curve_public(public_text, secret_text) == 0 &&
+        zmq.z85_decode(pair->public_key, public_text))
         return true;
     return fail(err, "this ZeroMQ cannot encrypt, and a cluster must; install a libzmq that was "
                      "built with libsodium");

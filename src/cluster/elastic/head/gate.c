@@ -41,12 +41,12 @@ static const char *advice_for(int code) {
 
 static bool listen_at(Gate *gate, const Address *numeric, Error *err) {
     Endpoint endpoint = socket_endpoint(gate->router, numeric);
-    if (zmq_bind(gate->router, endpoint.text) != 0)
+    if (zmq.bind(gate->router, endpoint.text) != 0)
         return fail(err, "--cluster: cannot listen on %s (%s); %s", address_text(numeric).text,
-                    zmq_strerror(zmq_errno()), advice_for(zmq_errno()));
+                    zmq.strerror(errno), advice_for(errno));
 
     size_t length = sizeof endpoint.text;
-    CHECK(zmq_getsockopt(gate->router, ZMQ_LAST_ENDPOINT, endpoint.text, &length) == 0);
+    CHECK(zmq.getsockopt(gate->router, ZMQ_LAST_ENDPOINT, endpoint.text, &length) == 0);
 
     gate->bound = *numeric;
     gate->bound.port = (uint16_t)strtoul(strrchr(endpoint.text, ':') + 1, NULL, 10);
@@ -63,7 +63,7 @@ static bool open_sockets(Gate *gate, Error *err) {
 
 bool gate_open(Gate *gate, const Address *numeric, const ClusterKey *key, Error *err) {
     *gate = (Gate){.beacon.socket = -1};
-    zmq_msg_init(&gate->frame);
+    zmq.msg_init(&gate->frame);
 
     CurvePair own;
     if (!cluster_key_pair(key, KEY_OF_HEAD, &own, err) ||
@@ -74,9 +74,9 @@ bool gate_open(Gate *gate, const Address *numeric, const ClusterKey *key, Error 
     socket_set(gate->router, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MILLISECONDS);
     socket_set(gate->router, ZMQ_CURVE_SERVER, 1);
     socket_set_key(gate->router, ZMQ_CURVE_SECRETKEY, own.secret_key);
-    CHECK(zmq_setsockopt(gate->router, ZMQ_ZAP_DOMAIN, ZAP_DOMAIN, strlen(ZAP_DOMAIN)) == 0);
+    CHECK(zmq.setsockopt(gate->router, ZMQ_ZAP_DOMAIN, ZAP_DOMAIN, strlen(ZAP_DOMAIN)) == 0);
 
-    CHECK(zmq_bind(gate->warden, ZAP_ENDPOINT) == 0 && zmq_bind(gate->router, LOCAL_ENDPOINT) == 0);
+    CHECK(zmq.bind(gate->warden, ZAP_ENDPOINT) == 0 && zmq.bind(gate->router, LOCAL_ENDPOINT) == 0);
     if (!listen_at(gate, numeric, err)) return false;
 
     gate->beacon = beacon_open(key, gate->bound.host, gate->bound.port);
@@ -85,12 +85,12 @@ bool gate_open(Gate *gate, const Address *numeric, const ClusterKey *key, Error 
 
 void gate_close(Gate *gate) {
     beacon_close(&gate->beacon);
-    zmq_msg_close(&gate->frame);
+    zmq.msg_close(&gate->frame);
 
     if (gate->watch) watch_close(gate->watch, gate->router);
-    if (gate->router) zmq_close(gate->router);
-    if (gate->warden) zmq_close(gate->warden);
-    if (gate->context) zmq_ctx_term(gate->context);
+    if (gate->router) zmq.close(gate->router);
+    if (gate->warden) zmq.close(gate->warden);
+    if (gate->context) zmq.ctx_term(gate->context);
 }
 
 static void reply_to_zap(Gate *gate, Text request_id, bool is_admitted) {
@@ -98,7 +98,7 @@ static void reply_to_zap(Gate *gate, Text request_id, bool is_admitted) {
                      text_of(""),    text_of(""), text_of("")};
 
     for (size_t i = 0; i < COUNT(frames); i++)
-        zmq_send(gate->warden, frames[i].data, frames[i].length,
+        zmq.send(gate->warden, frames[i].data, frames[i].length,
                  i + 1 < COUNT(frames) ? ZMQ_SNDMORE : 0);
 }
 
@@ -110,11 +110,11 @@ static bool judge_a_key(Gate *gate) {
 
     for (ZapFrame i = 0; has_more; i++) {
         CHECK(i < ZAP_FRAME_COUNT);
-        int length = zmq_recv(gate->warden, frames[i], sizeof frames[i], ZMQ_DONTWAIT);
+        int length = zmq.recv(gate->warden, frames[i], sizeof frames[i], ZMQ_DONTWAIT);
         if (length < 0) return false;
 
         request[i] = (Text){frames[i], min_size((size_t)length, sizeof frames[i])};
-        zmq_getsockopt(gate->warden, ZMQ_RCVMORE, &has_more, &(size_t){sizeof has_more});
+        zmq.getsockopt(gate->warden, ZMQ_RCVMORE, &has_more, &(size_t){sizeof has_more});
     }
 
     reply_to_zap(gate, request[ZAP_REQUEST_ID],
@@ -170,18 +170,18 @@ void gate_wait(Gate *gate, Waker *waker, double deadline, uint32_t member_count)
 
 bool gate_receive(Gate *gate, Arrival *arrival) {
     Route *route = &arrival->route;
-    int length = zmq_recv(gate->router, route->bytes, sizeof route->bytes, ZMQ_DONTWAIT);
+    int length = zmq.recv(gate->router, route->bytes, sizeof route->bytes, ZMQ_DONTWAIT);
     if (length < 0 || !socket_receive(gate->router, &gate->frame)) return false;
 
     route->length = (uint8_t)min_size((size_t)length, sizeof route->bytes);
     arrival->bytes = frame_bytes(&gate->frame);
-    arrival->address = zmq_msg_gets(&gate->frame, "Peer-Address");
+    arrival->address = zmq.msg_gets(&gate->frame, "Peer-Address");
     return true;
 }
 
 Delivery gate_send(Gate *gate, const Route *route, const Message *message) {
-    if (zmq_send(gate->router, route->bytes, route->length, ZMQ_SNDMORE | ZMQ_DONTWAIT) < 0)
-        return zmq_errno() == EHOSTUNREACH ? DELIVERY_NO_PEER : DELIVERY_NO_ROOM;
+    if (zmq.send(gate->router, route->bytes, route->length, ZMQ_SNDMORE | ZMQ_DONTWAIT) < 0)
+        return errno == EHOSTUNREACH ? DELIVERY_NO_PEER : DELIVERY_NO_ROOM;
 
     /* The router has found room for the whole message. */
     CHECK(socket_send(gate->router, message));

@@ -2,8 +2,9 @@
 #ifndef SNUG_CLUSTER_ELASTIC_LINK_SOCKET_H
 #define SNUG_CLUSTER_ELASTIC_LINK_SOCKET_H
 
-#include <zmq.h>
+#include <errno.h>
 
+#include "cluster/access/zeromq.h"
 #include "cluster/elastic/link/address.h"
 #include "cluster/elastic/link/message.h"
 
@@ -40,7 +41,7 @@ bool socket_send(void *socket, const Message *message);
 bool socket_receive(void *socket, zmq_msg_t *frame);
 
 static inline Text frame_bytes(zmq_msg_t *frame) {
-    return (Text){zmq_msg_data(frame), zmq_msg_size(frame)};
+    return (Text){zmq.msg_data(frame), zmq.msg_size(frame)};
 }
 
 /* A socket that reports those ZMQ_EVENTs of `socket`. NULL as for socket_open. */

@@ -51,8 +51,8 @@ static bool connect_to_head(Session *session, Error *err) {
     }
 
     Message hello = {MESSAGE_HELLO, .hello = mailbox_hello(options->mailbox)};
-    return (zmq_connect(socket, endpoint.text) == 0 && socket_send(socket, &hello)) ||
-           fail(err, "%s", zmq_strerror(zmq_errno()));
+    return (zmq.connect(socket, endpoint.text) == 0 && socket_send(socket, &hello)) ||
+           fail(err, "%s", zmq.strerror(errno));
 }
 
 static void owe_pong(Session *session, uint64_t stamp) {
@@ -167,7 +167,7 @@ static void say_farewell(Session *session, const Error *reason) {
 
 SessionEnd session_run(const SessionOptions *options, Error *why) {
     Session session = {.options = options, .patience_seconds = FIRST_WORD_SECONDS};
-    zmq_msg_init(&session.frame);
+    zmq.msg_init(&session.frame);
 
     if (connect_to_head(&session, why))
         while (!mailbox_has_ended(options->mailbox, NULL) && receive(&session, why) &&
@@ -179,9 +179,9 @@ SessionEnd session_run(const SessionOptions *options, Error *why) {
     if (is_over) say_farewell(&session, &ending);
 
     mailbox_forget_head(options->mailbox);
-    zmq_msg_close(&session.frame);
+    zmq.msg_close(&session.frame);
     if (session.watch) watch_close(session.watch, session.socket);
-    if (session.socket) zmq_close(session.socket);
+    if (session.socket) zmq.close(session.socket);
 
     if (is_over) return SESSION_OVER;
     if (session.has_joined) return SESSION_LOST;

@@ -264,7 +264,7 @@ static bool start_threads(Worker *worker, Error *err) {
 }
 
 static void close_caller(Worker *worker) {
-    if (worker->caller.context && !is_local(worker)) zmq_ctx_term(worker->caller.context);
+    if (worker->caller.context && !is_local(worker)) zmq.ctx_term(worker->caller.context);
 }
 
 Worker *worker_start(const WorkerOptions *options, Error *err) {
