@@ -73,8 +73,8 @@ static void prepare_task(const void *context, uint32_t task, uint32_t thread) {
         }
         if (job->in.columns < columns) values = pad_input(job, values, normed);
 
-        store_input(kernels, job->input_dtype, job->cpu->linear_input, row_stride(columns), row,
-                    values, columns);
+        matrix_store_input(kernels, &job->linear->weight, job->cpu->linear_input,
+                           row_stride(columns), row, values, columns);
     }
 }
 

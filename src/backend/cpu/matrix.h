@@ -47,12 +47,16 @@ void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, ui
 
 /* product.c */
 
-/* The type that store_input must give the rows that are multiplied by this matrix. */
+/* The type of the rows that are multiplied by this matrix. */
 DType matrix_input_dtype(const Kernels *kernels, Tensor matrix);
 
-/* Writes `count` floats as row `row` of a multiplier's input. Strips take a multiple of 32. */
+/* Writes `count` floats as row `row` of a multiplier's input. */
 void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride, size_t row,
                  const float *values, uint32_t count);
+
+/* The same, as `matrix` takes them. Blocks take a multiple of 32. */
+void matrix_store_input(const Kernels *kernels, const Tensor *matrix, void *input, size_t stride,
+                        size_t row, const float *values, uint32_t count);
 
 /* `whole` gives the input rows and the output, and this finds its panels: one group of `matrix`.
  * With `fetches_next`, the following group is fetched meanwhile. */

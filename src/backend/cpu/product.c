@@ -120,12 +120,25 @@ void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride
     size_t element_bytes = dtype_bytes(dtype);
     uint8_t *out = (uint8_t *)input + row * stride * element_bytes;
 
-    if (dtype == DTYPE_STRIPS)
-        kernels->blocks->to_strips((InputStrip *)out, values, count);
-    else if (dtype == DTYPE_BF16)
+    if (dtype == DTYPE_BF16)
         kernels->to_bf16((uint16_t *)out, values, count);
     else
         memcpy(out, values, count * sizeof *values);
 
     if (panel_depth(count) > count) memset(out + count * element_bytes, 0, element_bytes);
+}
+
+void matrix_store_input(const Kernels *kernels, const Tensor *matrix, void *input, size_t stride,
+                        size_t row, const float *values, uint32_t count) {
+    if (matrix->encoding != ENCODING_BLOCKS) {
+        store_input(kernels, matrix_input_dtype(kernels, *matrix), input, stride, row, values,
+                    count);
+        return;
+    }
+
+    InputStrip *out = (InputStrip *)((uint8_t *)input + row * stride * dtype_bytes(DTYPE_STRIPS));
+    if (blocks_take_binary(kernels->blocks, matrix))
+        kernels->blocks->to_binary_strips(out, values, count);
+    else
+        kernels->blocks->to_strips(out, values, count);
 }

@@ -17,8 +17,7 @@ static inline void multiply(const Kernels *kernels, Tensor matrix, uint32_t grou
     memset(prepared, 0xFF, sizeof prepared);
 
     for (size_t row = 0; row < rows; row++) {
-        store_input(kernels, matrix_input_dtype(kernels, matrix), prepared, INPUTS_MAX, row,
-                    in[row], matrix.columns);
+        matrix_store_input(kernels, &matrix, prepared, INPUTS_MAX, row, in[row], matrix.columns);
         for (size_t i = 0; i < GROUP_WIDTH; i++) out[row][i] = accumulates ? 1 : NAN;
     }
 

@@ -51,6 +51,7 @@ void blocks_read_row(const Tensor *matrix, const Runs *runs, size_t row, size_t 
                      float *out, size_t stride);
 
 /* product.c */
+bool blocks_take_binary(const BlockKernels *kernels, const Tensor *matrix);
 void blocks_multiply(const BlockKernels *kernels, const Tensor *matrix, uint32_t group,
                      const Tile *whole);
 

@@ -30,13 +30,27 @@ SPECIALISED void write_planes(uint8_t *strip, size_t lane, const uint8_t *codes,
         write_plane(strip + low_bits * WORD_BYTES, lane, quads, bits - low_bits, low_bits);
 }
 
+static void write_six_bits(uint8_t *strip, size_t lane, const uint8_t *codes) {
+    for (size_t half = 0; half < STRIP_QUADS / SIX_BIT_QUADS; half++) {
+        uint32_t quads[SIX_BIT_QUADS];
+        memcpy(quads, codes + half * sizeof quads, sizeof quads);
+
+        uint32_t words[SIX_BIT_WORDS] = {quads[0] << 2, quads[1] << 2, quads[2] << 2};
+        uint32_t missing = quads[SIX_BIT_WORDS] ^ fourth_quad(words);
+
+        for (size_t i = 0; i < SIX_BIT_WORDS; i++)
+            *lane_word(strip, half * SIX_BIT_WORDS + i, lane) =
+                words[i] | (missing >> 2 * i & quad_mask(2));
+    }
+}
+
 static void write_strip(uint8_t *strip, size_t lane, const uint8_t *codes, uint32_t bits) {
     switch (bits) {
     case 2: write_planes(strip, lane, codes, 2); break;
     case 3: write_planes(strip, lane, codes, 3); break;
     case 4: write_planes(strip, lane, codes, 4); break;
     case 5: write_planes(strip, lane, codes, 5); break;
-    case 6: write_planes(strip, lane, codes, 6); break;
+    case 6: write_six_bits(strip, lane, codes); break;
     default: write_planes(strip, lane, codes, 8); break;
     }
 }
@@ -105,8 +119,27 @@ static uint32_t read_quad(const uint8_t *plane, size_t lane, size_t quad, uint32
            quad_mask(bits);
 }
 
+static void read_six_bits(const uint8_t *strip, size_t lane, uint8_t *codes) {
+    for (size_t half = 0; half < STRIP_QUADS / SIX_BIT_QUADS; half++) {
+        uint32_t words[SIX_BIT_WORDS];
+        uint32_t quads[SIX_BIT_QUADS];
+
+        for (size_t i = 0; i < SIX_BIT_WORDS; i++) {
+            words[i] = *lane_word(strip, half * SIX_BIT_WORDS + i, lane);
+            quads[i] = words[i] >> 2 & quad_mask(6);
+        }
+        quads[SIX_BIT_WORDS] = fourth_quad(words);
+        memcpy(codes + half * sizeof quads, quads, sizeof quads);
+    }
+}
+
 void strip_read_codes(const BlockFormat *format, const uint8_t *strip, size_t lane,
                       uint8_t *codes) {
+    if (format->code_bits == 6) {
+        read_six_bits(strip, lane, codes);
+        return;
+    }
+
     uint32_t low_bits = low_plane_bits(format->code_bits);
     uint32_t high_bits = format->code_bits - low_bits;
 

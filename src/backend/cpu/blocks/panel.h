@@ -2,8 +2,8 @@
  *
  * A panel is cut into slabs. Each has the scales of its blocks, and then its codes, in strips of 32
  * depths. A word of a strip gives each of the 16 outputs four bytes, as integer dot products want
- * them. Codes of under 8 bits share those bytes, and lie in two planes if their bits do not divide
- * 8. So every format keeps its stored width, and they differ to the kernel only in their codes. */
+ * them. Codes of under 8 bits share those bytes, and those of 3 or 5 bits lie in two planes.
+ * So every format keeps its stored width, and they differ to the kernel only in their codes. */
 #ifndef SNUG_BACKEND_CPU_BLOCKS_PANEL_H
 #define SNUG_BACKEND_CPU_BLOCKS_PANEL_H
 
@@ -29,11 +29,20 @@ typedef struct InputStrip {
     int8_t codes[STRIP_DEPTH];
     float scale;
     float sums[3];
-    int32_t biases[3]; /* INPUT_BIAS times the sum of the codes. */
-    int32_t padding;
+    union {
+        int32_t biases[3]; /* INPUT_BIAS times the sum of the codes. */
+        float ends[3];     /* In a binary strip: the origin, less the bias times the scale. */
+    };
+    float origin; /* In a binary strip: STRIP_ORIGIN times the scale. */
 } InputStrip;
 
 #define BOTH_HALVES 2
+
+/* A strip is binary if its scale is a power of two. Then the last bit of its origin is worth one
+ * scale, so integers that are added to the origin's bits come out as scaled floats, with no
+ * multiplication. That costs up to one of the 8 bits, and is kept for the formats with factors,
+ * whose inputs llama.cpp rounds more coarsely still. */
+#define STRIP_ORIGIN 0x1.8p23F
 
 /* As the type of a kernel's input, this stands for strips. */
 #define DTYPE_STRIPS DTYPE_OTHER
@@ -55,6 +64,15 @@ static inline unsigned plane_shift(uint32_t plane_bits, size_t quad) {
 /* The low `bits` of each byte. */
 static inline uint32_t quad_mask(uint32_t bits) {
     return 0x01010101U * ((1U << bits) - 1);
+}
+
+/* 6-bit codes have no planes. Three words hold a quad each in the top of their bytes, and their
+ * low bits are chosen so that this gives a fourth, with few instructions and one mask. */
+#define SIX_BIT_WORDS 3
+#define SIX_BIT_QUADS 4
+
+static inline uint32_t fourth_quad(const uint32_t *words) {
+    return (words[0] ^ words[1] << 2 ^ words[2] << 4) & quad_mask(6);
 }
 
 /* These two spare a stream the cost of dividing by a variable. */
@@ -98,6 +116,7 @@ typedef struct BlockTile {
     const uint8_t *input; /* Strips. */
     size_t input_stride;  /* In bytes. */
     uint32_t rows;
+    bool is_binary;
 
     const uint8_t *codes[GROUP_PANELS];
     const SlabScales *scales;
@@ -116,6 +135,9 @@ typedef struct BlockTile {
 typedef struct BlockKernels {
     uint32_t rows_max;
     void (*to_strips)(InputStrip *out, const float *in, size_t count);
+
+    /* For a matrix that has any format with factors. NULL where binary strips gain nothing. */
+    void (*to_binary_strips)(InputStrip *out, const float *in, size_t count);
 
     /* Fills the columns of one panel, `side`, and fetches a line from `ahead` on for each group. */
     void (*read_scales)(SlabScales *out, size_t side, const BlockFormat *format,

@@ -6,6 +6,12 @@
 
 #define SHARED_PANEL_ROWS 16
 
+bool blocks_take_binary(const BlockKernels *kernels, const Tensor *matrix) {
+    for (size_t i = 0; kernels->to_binary_strips && i < BLOCK_RUNS_MAX; i++)
+        if (block_formats[matrix->runs[i].type].factor_bits > 0) return true;
+    return false;
+}
+
 /* Each tile fetches its share of the next slab, so that memory is read all the while. */
 static void multiply_slab(const BlockKernels *kernels, BlockTile tile, size_t bytes) {
     uint32_t rows = tile.rows;
@@ -33,6 +39,7 @@ static void multiply_sides(const BlockKernels *kernels, const Tensor *matrix, si
         .input = whole->input,
         .input_stride = whole->input_stride * dtype_bytes(DTYPE_STRIPS),
         .rows = whole->rows,
+        .is_binary = blocks_take_binary(kernels, matrix),
         .scales = &scales,
         .output = whole->output,
         .output_stride = whole->output_stride,

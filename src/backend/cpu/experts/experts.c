@@ -124,7 +124,8 @@ static void activate(const MixJob *job, const Band *band, size_t group, MixScrat
         kernels->swiglu(values + lane, gates, gates + PANEL_WIDTH);
 
         if (lane + PANEL_WIDTH >= count)
-            store_input(kernels, dtype, activated, row_stride(down.columns), row, values, count);
+            matrix_store_input(kernels, &down, activated, row_stride(down.columns), row, values,
+                               count);
     }
 }
 
@@ -139,11 +140,10 @@ static void up_task(const void *context, uint32_t task, uint32_t thread) {
 
     MixScratch scratch = scratch_of(job->cpu, thread);
     Tile tile = band_tile(band, linear, scratch.gathered, scratch);
-    DType dtype = matrix_input_dtype(kernels, linear->weight);
 
     for (size_t i = 0; i < band->count; i++)
-        store_input(kernels, dtype, scratch.gathered, tile.input_stride, i,
-                    row_at(job->rows->in, band->visits[i].row), linear->weight.columns);
+        matrix_store_input(kernels, &linear->weight, scratch.gathered, tile.input_stride, i,
+                           row_at(job->rows->in, band->visits[i].row), linear->weight.columns);
 
     for (uint32_t group = groups.first; group < groups.end; group++) {
         matrix_multiply(kernels, linear->weight, group, tile, true);

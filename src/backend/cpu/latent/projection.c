@@ -118,8 +118,8 @@ static void expand_task(const void *context, uint32_t head, uint32_t thread) {
     };
 
     for (uint32_t row = 0; row < band->row_count; row++)
-        store_input(kernels, matrix_input_dtype(kernels, matrix), scratch.input, tile.input_stride,
-                    row, band_absorbed(band, head, row), sizes.rank);
+        matrix_store_input(kernels, &matrix, scratch.input, tile.input_stride, row,
+                           band_absorbed(band, head, row), sizes.rank);
 
     uint32_t first = head * (sizes.key_dim + sizes.value_dim) + sizes.key_dim;
     for (uint32_t done = 0, count = 0; done < sizes.value_dim; done += count) {

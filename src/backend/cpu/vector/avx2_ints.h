@@ -8,6 +8,8 @@
 #define DOT_SUMS_MAX 4
 #define DOT_TILE_ROWS 4
 
+#define DOTS_TAKE_BINARY false
+
 typedef struct Ints {
     __m256i low;
     __m256i high;
@@ -28,6 +30,10 @@ static inline Ints ints_and(Ints a, Ints b) {
 
 static inline Ints ints_or(Ints a, Ints b) {
     return (Ints){_mm256_or_si256(a.low, b.low), _mm256_or_si256(a.high, b.high)};
+}
+
+static inline Ints ints_xor(Ints a, Ints b) {
+    return (Ints){_mm256_xor_si256(a.low, b.low), _mm256_xor_si256(a.high, b.high)};
 }
 
 /* Each word, to the left, or to the right if `bits` is negative. Zeros come in. */
@@ -54,6 +60,12 @@ static inline float vec_largest(Vec a) {
     return largest_of_eight(_mm256_max_ps(a.low, a.high));
 }
 
+/* How far up in their bytes dots_add wants codes of `bits`. */
+static inline uint32_t dots_lift(uint32_t bits) {
+    (void)bits;
+    return 0;
+}
+
 /* Unsigned codes of `bits`, as dots_add takes them. Here bytes are signed. */
 static inline Ints dots_operand(Ints codes, uint32_t bits) {
     if (bits < 8) return codes;
@@ -62,9 +74,14 @@ static inline Ints dots_operand(Ints codes, uint32_t bits) {
     return (Ints){_mm256_xor_si256(codes.low, sign), _mm256_xor_si256(codes.high, sign)};
 }
 
-/* The same, as 8-bit codes, from nibbles that choose among 16 values. */
-static inline Ints dots_operand_from(const int8_t *values, Ints nibbles) {
-    __m256i table = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)values));
+typedef __m256i Table;
+
+static inline Table table_of(const int8_t *values) {
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)values));
+}
+
+/* The same, as 8-bit codes, from nibbles that choose among a table's 16 values. */
+static inline Ints dots_operand_from(Table table, Ints nibbles) {
     return (Ints){_mm256_shuffle_epi8(table, nibbles.low),
                   _mm256_shuffle_epi8(table, nibbles.high)};
 }

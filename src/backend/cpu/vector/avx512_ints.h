@@ -7,6 +7,9 @@
 #define DOT_SUMS_MAX 12
 #define DOT_TILE_ROWS 6
 
+/* Dot products and float multiplications share two pipes here, and those set the pace. */
+#define DOTS_TAKE_BINARY true
+
 typedef __m512i Ints;
 
 static inline Ints ints_of(uint32_t word) {
@@ -23,6 +26,10 @@ static inline Ints ints_and(Ints a, Ints b) {
 
 static inline Ints ints_or(Ints a, Ints b) {
     return _mm512_or_si512(a, b);
+}
+
+static inline Ints ints_xor(Ints a, Ints b) {
+    return _mm512_xor_si512(a, b);
 }
 
 static inline Ints ints_shift(Ints a, int bits) {
@@ -43,19 +50,30 @@ static inline float vec_largest(Vec a) {
     return largest_of_eight(_mm256_max_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1)));
 }
 
+/* At the top of their bytes, codes of any width have the zero that biases are made for. */
+static inline uint32_t dots_lift(uint32_t bits) {
+    return 8 - bits;
+}
+
 static inline Ints dots_operand(Ints codes, uint32_t bits) {
     (void)bits;
     return codes;
 }
 
-static inline Ints dots_operand_from(const int8_t *values, Ints nibbles) {
-    __m128i table =
-        _mm_xor_si128(_mm_loadu_si128((const __m128i *)values), _mm_set1_epi8(INT8_MIN));
-    return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(table), nibbles);
+typedef __m512i Table;
+
+static inline Table table_of(const int8_t *values) {
+    return _mm512_broadcast_i32x4(
+        _mm_xor_si128(_mm_loadu_si128((const __m128i *)values), _mm_set1_epi8(INT8_MIN)));
+}
+
+static inline Ints dots_operand_from(Table table, Ints nibbles) {
+    return _mm512_shuffle_epi8(table, nibbles);
 }
 
 static inline Ints dots_begin(const int32_t *bias, uint32_t bits) {
-    return _mm512_srai_epi32(_mm512_set1_epi32(*bias), 8 - bits);
+    (void)bits;
+    return _mm512_set1_epi32(*bias);
 }
 
 static inline Ints dots_add(Ints dots, Ints operand, const int8_t *quad, uint32_t bits) {
@@ -74,6 +92,10 @@ static inline Ints dots_add(Ints dots, Ints operand, const int8_t *quad, uint32_
 static inline Vec dots_end(Ints dots, const int32_t *bias, uint32_t bits) {
     (void)bias, (void)bits;
     return _mm512_cvtepi32_ps(dots);
+}
+
+static inline Vec vec_from_bits(Ints a) {
+    return _mm512_castsi512_ps(a);
 }
 
 #endif

@@ -5,10 +5,14 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/vector/specialise.h"
 
+SPECIALISED void fetch_near(const uint8_t *line) {
+    __builtin_prefetch(line, 0, 3);
+}
+
 /* Into L1 for a few rows, which are about to use it, and else into L2. */
 SPECIALISED void fetch(const uint8_t *line, size_t rows) {
     if (rows <= TILE_STREAMING_ROWS)
-        __builtin_prefetch(line, 0, 3);
+        fetch_near(line);
     else
         __builtin_prefetch(line, 0, 2);
 }

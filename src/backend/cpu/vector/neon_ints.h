@@ -10,6 +10,8 @@
 #define DOT_SUMS_MAX 2
 #define DOT_TILE_ROWS 4
 
+#define DOTS_TAKE_BINARY false
+
 static inline Ints ints_of(uint32_t word) {
     uint32x4_t spread = vdupq_n_u32(word);
     return (Ints){spread, spread, spread, spread};
@@ -21,6 +23,10 @@ static inline Ints ints_and(Ints a, Ints b) {
 
 static inline Ints ints_or(Ints a, Ints b) {
     return EACH_PAIR(Ints, vorrq_u32, a, b);
+}
+
+static inline Ints ints_xor(Ints a, Ints b) {
+    return EACH_PAIR(Ints, veorq_u32, a, b);
 }
 
 /* The intrinsics take only literals, and the operators any constant. */
@@ -56,6 +62,11 @@ static inline float vec_largest(Vec a) {
     return vmaxvq_f32(vmaxq_f32(vmaxq_f32(a.q0, a.q1), vmaxq_f32(a.q2, a.q3)));
 }
 
+static inline uint32_t dots_lift(uint32_t bits) {
+    (void)bits;
+    return 0;
+}
+
 /* Both sides are signed here. Narrower codes read the same either way. */
 static inline Ints dots_operand(Ints codes, uint32_t bits) {
     if (bits < 8) return codes;
@@ -66,8 +77,13 @@ static inline uint32x4_t look_up(uint32x4_t nibbles, int8x16_t table) {
     return vreinterpretq_u32_s8(vqtbl1q_s8(table, vreinterpretq_u8_u32(nibbles)));
 }
 
-static inline Ints dots_operand_from(const int8_t *values, Ints nibbles) {
-    int8x16_t table = vld1q_s8(values);
+typedef int8x16_t Table;
+
+static inline Table table_of(const int8_t *values) {
+    return vld1q_s8(values);
+}
+
+static inline Ints dots_operand_from(Table table, Ints nibbles) {
     return EACH_WITH(Ints, look_up, nibbles, table);
 }
 

@@ -1,33 +1,9 @@
-/* strip_scales.h: both sides' scales in a block product, for whichever Ints was included first. */
+/* strip_scales.h: a slab's scales as floats, for whichever Ints was included first. */
 #ifndef SNUG_BACKEND_CPU_VECTOR_STRIP_SCALES_H
 #define SNUG_BACKEND_CPU_VECTOR_STRIP_SCALES_H
 
 #include "backend/cpu/blocks/panel.h"
 #include "backend/cpu/vector/fetch.h"
-
-static inline Vec vec_abs(Vec a) {
-    return vec_max(a, vec_sub(vec_of(0), a));
-}
-
-static void to_strips(InputStrip *out, const float *in, size_t count) {
-    for (const float *end = in + count; in < end; in += STRIP_DEPTH, out++) {
-        Vec first = vec_load(in);
-        Vec second = vec_load(in + HALF_DEPTH);
-        float largest = vec_largest(vec_max(vec_abs(first), vec_abs(second)));
-        Vec inverse = vec_of(largest > 1e-30F ? 127 / largest : 0);
-
-        int32_t sums[3];
-        sums[0] = vec_store_bytes(out->codes, vec_mul(first, inverse));
-        sums[1] = vec_store_bytes(out->codes + HALF_DEPTH, vec_mul(second, inverse));
-        sums[BOTH_HALVES] = sums[0] + sums[1];
-
-        out->scale = largest / 127;
-        for (size_t i = 0; i <= BOTH_HALVES; i++) {
-            out->sums[i] = (float)sums[i] * out->scale;
-            out->biases[i] = INPUT_BIAS * sums[i];
-        }
-    }
-}
 
 SPECIALISED Vec load_factor(const uint8_t *words, size_t index, uint32_t bits) {
     const uint8_t *word = words + index * bits / 32 * WORD_BYTES;
@@ -54,14 +30,17 @@ SPECIALISED void read_blocks(SlabScales *out, size_t side, const BlockFormat *fo
     size_t offset = factors_offset(format);
     bool is_e8m0 = format->scale_is_e8m0;
 
-    Vec middle = vec_of((float)(1 << format->code_bits) / 2);
+    /* Of the operands, which may be the codes moved up. */
+    uint32_t lift = format->values ? 0 : dots_lift(format->code_bits);
+    Vec unit = vec_of((is_e8m0 ? 0.5F : 1) / (float)(1 << lift));
+    Vec middle = vec_of((float)(1 << (format->code_bits + lift)) / 2);
     Vec factor_zero = vec_of((float)block_zero(format, factors.bits));
 
     for (size_t first = 0; first < group_count; first += factors.count, block += block_bytes) {
-        Vec shared = is_e8m0 ? vec_mul(vec_load_e8m0(block), vec_of(0.5F)) : vec_load_f16(block);
+        Vec shared = vec_mul(is_e8m0 ? vec_load_e8m0(block) : vec_load_f16(block), unit);
 
         UNROLLED for (size_t i = 0; i < factors.count; i++) {
-            fetch(ahead + (first + i) * CACHE_LINE, 1);
+            fetch_near(ahead + (first + i) * CACHE_LINE);
 
             Vec scale = shared;
             if (factors.bits > 0) {

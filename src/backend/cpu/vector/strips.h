@@ -3,12 +3,14 @@
 #define SNUG_BACKEND_CPU_VECTOR_STRIPS_H
 
 #include "backend/cpu/vector/fetch.h"
+#include "backend/cpu/vector/strip_inputs.h"
 #include "backend/cpu/vector/strip_scales.h"
 
 /* What is constant in one copy of the kernel. */
 typedef struct StripShape {
     uint32_t code_bits;
     bool looks_up;
+    bool is_binary;
     size_t groups; /* In a strip. */
     size_t rows;
     size_t panels;
@@ -19,7 +21,7 @@ typedef struct Strip {
     const uint8_t *input;
     size_t input_stride;
     const uint8_t *codes[GROUP_PANELS];
-    const int8_t *values;
+    Table table;
     const float *scales;
     const float *minimums; /* NULL in a format with none. */
 } Strip;
@@ -44,15 +46,35 @@ SPECIALISED Ints load_plane(const uint8_t *plane, uint32_t bits, size_t quad, ui
     return ints_and(word, ints_of(quad_mask(bits) << first_bit));
 }
 
-SPECIALISED Ints load_operand(const Strip *strip, StripShape shape, size_t panel, size_t quad) {
-    uint32_t low_bits = low_plane_bits(shape.code_bits);
-    Ints codes = load_plane(strip->codes[panel], low_bits, quad, 0);
-    if (shape.looks_up) return dots_operand_from(strip->values, codes);
+/* As fourth_quad does, and `lift` bits further up. */
+SPECIALISED Ints load_six_bits(const uint8_t *codes, size_t quad, int lift) {
+    const uint8_t *words = codes + quad / SIX_BIT_QUADS * SIX_BIT_WORDS * WORD_BYTES;
+    size_t index = quad % SIX_BIT_QUADS;
+    Ints mask = ints_of(quad_mask(6) << lift);
 
-    if (shape.code_bits > low_bits)
-        codes = ints_or(codes, load_plane(strip->codes[panel] + low_bits * WORD_BYTES,
-                                          shape.code_bits - low_bits, quad, low_bits));
-    return dots_operand(codes, shape.code_bits);
+    if (index < SIX_BIT_WORDS)
+        return ints_and(ints_shift(ints_load(words + index * WORD_BYTES), lift - 2), mask);
+
+    Ints first = ints_shift(ints_load(words), lift);
+    Ints second = ints_shift(ints_load(words + WORD_BYTES), lift + 2);
+    Ints third = ints_shift(ints_load(words + 2 * WORD_BYTES), lift + 4);
+    return ints_and(ints_xor(ints_xor(first, second), third), mask);
+}
+
+SPECIALISED Ints load_operand(const Strip *strip, StripShape shape, size_t panel, size_t quad) {
+    const uint8_t *words = strip->codes[panel];
+    uint32_t bits = shape.code_bits;
+    uint32_t lift = dots_lift(bits);
+
+    if (shape.looks_up) return dots_operand_from(strip->table, load_plane(words, bits, quad, 0));
+    if (bits == 6) return dots_operand(load_six_bits(words, quad, (int)lift), bits);
+
+    uint32_t low_bits = low_plane_bits(bits);
+    Ints codes = load_plane(words, low_bits, quad, lift);
+    if (bits > low_bits)
+        codes = ints_or(codes, load_plane(words + low_bits * WORD_BYTES, bits - low_bits, quad,
+                                          lift + low_bits));
+    return dots_operand(codes, bits);
 }
 
 SPECIALISED void add_quad(StripDots dots, const Strip *strip, StripShape shape, size_t quad) {
@@ -112,6 +134,60 @@ SPECIALISED void add_group(StripSums sums, const Strip *strip, StripShape shape,
     if (strip->minimums) add_minimums(sums, strip, shape, group, part);
 }
 
+#if DOTS_TAKE_BINARY
+
+/* The dots run on from the first half through the second. So what they hold after the first is
+ * scaled by the difference of the halves' scales. */
+SPECIALISED void add_binary_group(StripSums sums, StripDots dots, const Strip *strip,
+                                  StripShape shape, size_t group) {
+    bool is_last = group + 1 == shape.groups;
+    size_t quads = STRIP_QUADS / shape.groups;
+    UNROLLED for (size_t i = 0; i < quads; i++) add_quad(dots, strip, shape, group * quads + i);
+
+    UNROLLED for (size_t row = 0; row < shape.rows; row++) {
+        Vec end = vec_of(input_of(strip, row)->ends[is_last ? BOTH_HALVES : 0]);
+
+        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
+            const float *scales = strip->scales + group * GROUP_WIDTH + p * PANEL_WIDTH;
+            Vec scale = vec_load(scales);
+            if (!is_last) scale = vec_sub(scale, vec_load(scales + GROUP_WIDTH));
+
+            sums[row][p] = vec_fma(vec_sub(vec_from_bits(dots[row][p]), end), scale, sums[row][p]);
+        }
+    }
+
+    if (strip->minimums)
+        add_minimums(sums, strip, shape, group, shape.groups == 1 ? BOTH_HALVES : group);
+}
+
+SPECIALISED void add_binary_strip(StripSums sums, const Strip *strip, StripShape shape) {
+    StripDots dots;
+
+    UNROLLED for (size_t row = 0; row < shape.rows; row++) {
+        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
+            dots[row][p] = ints_of(float_bits(input_of(strip, row)->origin));
+        }
+    }
+
+    UNROLLED for (size_t group = 0; group < shape.groups; group++) {
+        add_binary_group(sums, dots, strip, shape, group);
+    }
+}
+
+#endif
+
+SPECIALISED void add_strip(StripSums sums, const Strip *strip, StripShape shape) {
+#if DOTS_TAKE_BINARY
+    if (shape.is_binary) {
+        add_binary_strip(sums, strip, shape);
+        return;
+    }
+#endif
+    UNROLLED for (size_t group = 0; group < shape.groups; group++) {
+        add_group(sums, strip, shape, group);
+    }
+}
+
 SPECIALISED void store_strip_sums(const BlockTile *tile, StripShape shape, size_t first_panel,
                                   StripSums sums) {
     UNROLLED for (size_t row = 0; row < shape.rows; row++) {
@@ -122,14 +198,14 @@ SPECIALISED void store_strip_sums(const BlockTile *tile, StripShape shape, size_
     }
 }
 
-/* A stream's step is at most a strip of codes, and it has no time to spare for a loop. */
+/* There is no time to spare for a loop. Fetching a line twice costs less. */
 SPECIALISED void fetch_step(const uint8_t *first, size_t bytes, StripShape shape) {
-    if (shape.rows <= TILE_STREAMING_ROWS) {
-        UNROLLED for (size_t i = 0; i < shape.code_bits; i++)
-            fetch(first + i * CACHE_LINE, shape.rows);
-    } else {
-        ROLLED for (size_t at = 0; at < bytes; at += CACHE_LINE) fetch(first + at, shape.rows);
-    }
+    fetch_near(first);
+    fetch_near(first + CACHE_LINE);
+    if (shape.rows > TILE_STREAMING_ROWS && bytes <= 2 * CACHE_LINE) return;
+
+    size_t lines = shape.code_bits + (shape.rows > TILE_STREAMING_ROWS);
+    UNROLLED for (size_t i = 2; i < lines; i++) fetch_near(first + i * CACHE_LINE);
 }
 
 SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size_t first_panel) {
@@ -141,10 +217,11 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         .input = tile.input,
         .input_stride = tile.input_stride,
         .codes = {codes[0], codes[shape.panels - 1]},
-        .values = tile.format->values,
         .scales = tile.scales->scales[0] + column,
         .minimums = tile.format->has_minimum ? tile.scales->minimums[0] + column : NULL,
     };
+
+    if (shape.looks_up) strip.table = table_of(tile.format->values);
 
     StripSums sums;
     UNROLLED for (size_t row = 0; row < shape.rows; row++) {
@@ -159,9 +236,7 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         }
         ahead += tile.prefetch_step;
 
-        UNROLLED for (size_t group = 0; group < shape.groups; group++) {
-            add_group(sums, &strip, shape, group);
-        }
+        add_strip(sums, &strip, shape);
 
         strip.input += sizeof(InputStrip);
         strip.codes[0] += shape.code_bits * WORD_BYTES;
@@ -183,10 +258,9 @@ SPECIALISED void multiply_strip_rows(const BlockTile *tile, StripShape shape, si
     }
 }
 
-SPECIALISED void multiply_strips_as(const BlockTile *tile, uint32_t code_bits, bool looks_up,
-                                    size_t groups) {
-    StripShape shape = {.code_bits = code_bits, .looks_up = looks_up, .groups = groups};
-    CHECK(tile->rows <= DOT_TILE_ROWS && tile->format->group * groups == STRIP_DEPTH);
+SPECIALISED void multiply_strips_as(const BlockTile *tile, StripShape shape) {
+    CHECK(tile->is_binary == shape.is_binary);
+    CHECK(tile->rows <= DOT_TILE_ROWS && tile->format->group * shape.groups == STRIP_DEPTH);
 
     switch (tile->rows) {
     case 1: multiply_strip_rows(tile, shape, 1); break;
@@ -199,16 +273,39 @@ SPECIALISED void multiply_strips_as(const BlockTile *tile, uint32_t code_bits, b
     }
 }
 
+/* Formats of one group to a strip come with or without factors, and so with either kind of input.
+ */
+SPECIALISED void multiply_whole_strips(const BlockTile *tile, uint32_t code_bits, bool looks_up) {
+    if (DOTS_TAKE_BINARY && tile->is_binary)
+        multiply_strips_as(tile, (StripShape){code_bits, looks_up, true, .groups = 1});
+    else
+        multiply_strips_as(tile, (StripShape){code_bits, looks_up, false, .groups = 1});
+}
+
+SPECIALISED void multiply_half_strips(const BlockTile *tile, uint32_t code_bits) {
+    multiply_strips_as(tile, (StripShape){code_bits, false, DOTS_TAKE_BINARY, .groups = 2});
+}
+
 static void multiply_strips(const BlockTile *tile) {
     switch (tile->format->values ? 0 : tile->format->code_bits) {
-    case 2: multiply_strips_as(tile, 2, false, 2); break;
-    case 3: multiply_strips_as(tile, 3, false, 2); break;
-    case 4: multiply_strips_as(tile, 4, false, 1); break;
-    case 5: multiply_strips_as(tile, 5, false, 1); break;
-    case 6: multiply_strips_as(tile, 6, false, 2); break;
-    case 8: multiply_strips_as(tile, 8, false, 1); break;
-    default: multiply_strips_as(tile, 4, true, 1); break;
+    case 2: multiply_half_strips(tile, 2); break;
+    case 3: multiply_half_strips(tile, 3); break;
+    case 4: multiply_whole_strips(tile, 4, false); break;
+    case 5: multiply_whole_strips(tile, 5, false); break;
+    case 6: multiply_half_strips(tile, 6); break;
+    case 8: multiply_whole_strips(tile, 8, false); break;
+    default: multiply_whole_strips(tile, 4, true); break;
     }
 }
+
+// clang-format off
+#define STRIP_KERNELS {                                                        \
+    .rows_max = DOT_TILE_ROWS,                                                 \
+    .to_strips = to_strips,                                                    \
+    .to_binary_strips = DOTS_TAKE_BINARY ? to_binary_strips : NULL,            \
+    .read_scales = read_scales,                                                \
+    .multiply = multiply_strips,                                               \
+}
+// clang-format on
 
 #endif
