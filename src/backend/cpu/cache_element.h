@@ -26,6 +26,15 @@ static inline void cache_put(void *elements, bool is_fp8, size_t index, uint16_t
         ((uint16_t *)elements)[index] = code;
 }
 
+static inline void cache_put_pair(void *elements, bool is_fp8, size_t index, const uint16_t *codes) {
+    if (is_fp8) {
+        cache_put(elements, true, index, codes[0]);
+        cache_put(elements, true, index + 1, codes[1]);
+    } else {
+        memcpy((uint16_t *)elements + index, codes, 2 * sizeof *codes);
+    }
+}
+
 /* `count` elements as BF16, for the matrix kernel: where they are, or widened into `spare`. */
 static inline const uint8_t *cache_as_bf16(const Kernels *kernels, bool is_fp8,
                                            const uint8_t *elements, size_t count, uint16_t *spare) {

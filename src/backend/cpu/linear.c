@@ -13,7 +13,7 @@
 
 typedef struct LinearJob {
     const CpuBackend *cpu;
-    DType input_dtype;
+    Product product;
     Tensor out;
     Tensor in;
     const Norm *norm;
@@ -73,7 +73,7 @@ static void prepare_task(const void *context, uint32_t task, uint32_t thread) {
         }
         if (job->in.columns < columns) values = pad_input(job, values, normed);
 
-        matrix_store_input(kernels, &job->linear->weight, job->cpu->linear_input,
+        product_store_input(&job->product, job->cpu->linear_input,
                            row_stride(columns), row, values, columns);
     }
 }
@@ -126,7 +126,7 @@ static void multiply_task(const void *context, uint32_t task, uint32_t thread) {
     uint32_t first_row = share.band * BAND_ROWS;
 
     size_t input_stride = row_stride(weight.columns);
-    size_t input_offset = first_row * input_stride * dtype_bytes(job->input_dtype);
+    size_t input_offset = first_row * input_stride * dtype_bytes(job->product.input_dtype);
 
     Tile tile = {
         .input = (const uint8_t *)job->cpu->linear_input + input_offset,
@@ -138,7 +138,7 @@ static void multiply_task(const void *context, uint32_t task, uint32_t thread) {
         .accumulates = job->accumulates,
     };
 
-    matrix_multiply(job->cpu->host.kernels, weight, (uint32_t)group, tile, true);
+    product_multiply(&job->product, (uint32_t)group, &tile, true);
     linear_add_bias(job->linear, (uint32_t)group, &tile);
     if (!weight.gated) return;
 
@@ -159,12 +159,12 @@ static void run_linear(LinearJob job) {
     CHECK(job.out.columns == (weight.gated ? weight.rows / 2 : weight.rows));
     CHECK(!(weight.gated && job.accumulates));
 
-    job.input_dtype = matrix_input_dtype(cpu->host.kernels, weight);
+    product_prepare(&job.product, cpu->host.kernels, &job.linear->weight);
     job.band_count = (uint32_t)divide_up(job.in.rows, BAND_ROWS);
 
     thread_pool_run(cpu->host.pool, prepare_task, &job,
                     (uint32_t)divide_up(job.in.rows, PREPARED_ROWS_PER_TASK));
-    thread_pool_run(cpu->host.pool, multiply_task, &job,
+    thread_pool_run_even(cpu->host.pool, multiply_task, &job,
                     matrix_group_count(weight) * job.band_count);
 }
 

@@ -1,4 +1,4 @@
-/* matrix.h: packed matrices, and multiplying by them whatever their encoding. */
+/* matrix.h: packed matrices, whatever their encoding. */
 #ifndef SNUG_BACKEND_CPU_MATRIX_H
 #define SNUG_BACKEND_CPU_MATRIX_H
 
@@ -44,27 +44,6 @@ void matrix_read_scales(Tensor matrix, PanelFormat format, const uint8_t *panel,
 /* Depths `first` (even) to `first + count` of one panel, scaled, as [count, PANEL_WIDTH] floats. */
 void matrix_read_panel(const Kernels *kernels, Tensor matrix, uint32_t panel, uint32_t first,
                        uint32_t count, float *out);
-
-/* product.c */
-
-/* The type of the rows that are multiplied by this matrix. */
-DType matrix_input_dtype(const Kernels *kernels, Tensor matrix);
-
-/* Writes `count` floats as row `row` of a multiplier's input. */
-void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride, size_t row,
-                 const float *values, uint32_t count);
-
-/* The same, as `matrix` takes them. Blocks take a multiple of 32. */
-void matrix_store_input(const Kernels *kernels, const Tensor *matrix, void *input, size_t stride,
-                        size_t row, const float *values, uint32_t count);
-
-/* `whole` gives the input rows and the output, and this finds its panels: one group of `matrix`.
- * With `fetches_next`, the following group is fetched meanwhile. */
-void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile whole,
-                     bool fetches_next);
-
-/* Any number of input rows times one group of panels, while the group at `next` is fetched. */
-void multiply_group(const Multiplier *multiplier, const Tile *whole, const uint8_t *next);
 
 /* linear.c */
 

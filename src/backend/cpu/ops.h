@@ -2,7 +2,7 @@
 #ifndef SNUG_BACKEND_CPU_OPS_H
 #define SNUG_BACKEND_CPU_OPS_H
 
-#include "backend/cpu/matrix.h"
+#include "backend/cpu/product.h"
 
 static inline CpuBackend *cpu_of(Backend *backend) {
     return (CpuBackend *)backend;
@@ -50,10 +50,18 @@ void cpu_rope_angles(Backend *backend, Tensor out, Tensor frequencies, float sca
 /* A ring has room for one new page, so it takes a span in rounds of a page. Pages take it whole. */
 Span span_in_round(const Attention *attention, const Span *span, uint32_t round);
 
-/* For the rows of one round: norms and rotates the queries and keys of `qkv` in place, and stores
- * its keys and values. */
-void cache_append(CpuBackend *cpu, Tensor qkv, Tensor angles, const Attention *attention,
-                  const Batch *batch, uint32_t round);
+/* The tokens of a step, on their way into one layer's cache. */
+typedef struct Appending {
+    const Kernels *kernels;
+    const Attention *attention;
+    Tensor qkv;
+    Tensor angles;
+} Appending;
+
+/* For one KV head of a span's rows from `first` to `end`: norms and rotates the queries and keys of
+ * `qkv` in place, and stores its keys and values. */
+void cache_append(const Appending *appending, const Span *span, uint32_t kv_head, uint32_t first,
+                  uint32_t end);
 
 /* attention/attention.c */
 OpScratch attention_scratch(const OpBounds *bounds, uint32_t thread_count);

@@ -37,12 +37,20 @@ void multiply_group(const Multiplier *multiplier, const Tile *whole, const uint8
     }
 }
 
-DType matrix_input_dtype(const Kernels *kernels, Tensor matrix) {
-    if (matrix.encoding == ENCODING_BLOCKS) return DTYPE_STRIPS;
+void product_prepare(Product *product, const Kernels *kernels, const Tensor *matrix) {
+    product->kernels = kernels;
+    product->matrix = matrix;
+
+    if (matrix->encoding == ENCODING_BLOCKS) {
+        product->input_dtype = DTYPE_STRIPS;
+        product->is_binary = blocks_take_binary(kernels->blocks, matrix);
+        runs_lay_out(matrix, &product->runs);
+        return;
+    }
 
     /* BF16 holds every FP8 and FP4 code exactly. */
-    return kernels->multipliers[matrix.encoding == ENCODING_PLAIN ? matrix.dtype : DTYPE_BF16]
-        .input;
+    DType panels = matrix->encoding == ENCODING_PLAIN ? matrix->dtype : DTYPE_BF16;
+    product->input_dtype = kernels->multipliers[panels].input;
 }
 
 /* Many rows repay expanding a slab's codes once, into the cache. */
@@ -61,10 +69,11 @@ static void multiply_expanded(const Kernels *kernels, Encoding encoding, DType d
 }
 
 /* Each slab is summed from zero, scaled and added to the output, however many rows there are. */
-static void multiply_quantized(const Kernels *kernels, Tensor matrix, Tile whole,
-                               const uint8_t *next) {
+static void multiply_quantized(const Product *product, Tile whole, const uint8_t *next) {
+    const Kernels *kernels = product->kernels;
+    Tensor matrix = *product->matrix;
     PanelFormat format = matrix_panel_format(matrix);
-    DType dtype = matrix_input_dtype(kernels, matrix);
+    DType dtype = product->input_dtype;
     size_t slab_bytes = panel_code_bytes(matrix.encoding, SLAB_DEPTH);
     bool streams = whole.rows <= TILE_STREAMING_ROWS && kernels->multiply_codes;
 
@@ -93,13 +102,8 @@ static void multiply_quantized(const Kernels *kernels, Tensor matrix, Tile whole
     }
 }
 
-void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile whole,
-                     bool fetches_next) {
-    if (matrix.encoding == ENCODING_BLOCKS) {
-        blocks_multiply(kernels->blocks, &matrix, group, &whole);
-        return;
-    }
-
+static void multiply_panels(const Product *product, uint32_t group, Tile whole, bool fetches_next) {
+    Tensor matrix = *product->matrix;
     whole.panel_stride = matrix_panel_format(matrix).bytes;
     whole.depth = panel_depth(matrix.columns);
 
@@ -110,9 +114,16 @@ void matrix_multiply(const Kernels *kernels, Tensor matrix, uint32_t group, Tile
     const uint8_t *next = moves_on ? whole.panels + group_bytes : whole.panels;
 
     if (matrix.encoding == ENCODING_PLAIN)
-        multiply_group(&kernels->multipliers[matrix.dtype], &whole, next);
+        multiply_group(&product->kernels->multipliers[matrix.dtype], &whole, next);
     else
-        multiply_quantized(kernels, matrix, whole, next);
+        multiply_quantized(product, whole, next);
+}
+
+void product_multiply(const Product *product, uint32_t group, const Tile *whole, bool fetches_next) {
+    if (product->matrix->encoding == ENCODING_BLOCKS)
+        blocks_multiply(product, group, whole);
+    else
+        multiply_panels(product, group, *whole, fetches_next);
 }
 
 void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride, size_t row,
@@ -128,17 +139,16 @@ void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride
     if (panel_depth(count) > count) memset(out + count * element_bytes, 0, element_bytes);
 }
 
-void matrix_store_input(const Kernels *kernels, const Tensor *matrix, void *input, size_t stride,
-                        size_t row, const float *values, uint32_t count) {
-    if (matrix->encoding != ENCODING_BLOCKS) {
-        store_input(kernels, matrix_input_dtype(kernels, *matrix), input, stride, row, values,
-                    count);
+void product_store_input(const Product *product, void *input, size_t stride, size_t row,
+                         const float *values, uint32_t count) {
+    if (product->input_dtype != DTYPE_STRIPS) {
+        store_input(product->kernels, product->input_dtype, input, stride, row, values, count);
         return;
     }
 
     InputStrip *out = (InputStrip *)((uint8_t *)input + row * stride * dtype_bytes(DTYPE_STRIPS));
-    if (blocks_take_binary(kernels->blocks, matrix))
-        kernels->blocks->to_binary_strips(out, values, count);
+    if (product->is_binary)
+        product->kernels->blocks->to_binary_strips(out, values, count);
     else
-        kernels->blocks->to_strips(out, values, count);
+        product->kernels->blocks->to_strips(out, values, count);
 }

@@ -9,6 +9,10 @@
 #define SPINS_BEFORE_YIELD 1024
 #define SECONDS_BEFORE_SLEEP 0.003
 
+/* A claim is a share of what is left, so the last ones are small and the threads end together. */
+#define CLAIMS_IN_A_RANGE 4
+#define EVEN_CLAIM_MAX 32
+
 typedef struct Worker {
     /* Unclaimed tasks: the next in the low half and the end in the high half. */
     _Alignas(ARENA_ALIGN) _Atomic uint64_t range;
@@ -25,6 +29,7 @@ struct ThreadPool {
     TaskFunction *function;
     const void *job;
 
+    _Atomic uint32_t claim_max;
     _Atomic uint32_t generation;
     _Atomic uint32_t unfinished;
     _Atomic uint32_t sleepers;
@@ -60,8 +65,14 @@ static void relax(uint32_t spins) {
 #endif
 }
 
+/* Half-open. */
+typedef struct Claim {
+    uint32_t first;
+    uint32_t end;
+} Claim;
+
 /* The owner takes from the front and thieves from the back, so the owner's reads stay in order. */
-static bool claim(Worker *from, bool is_owner, uint32_t *task) {
+static bool claim(Worker *from, bool is_owner, Claim *taken) {
     uint64_t range = atomic_load(&from->range);
 
     for (;;) {
@@ -69,8 +80,11 @@ static bool claim(Worker *from, bool is_owner, uint32_t *task) {
         uint32_t end = (uint32_t)(range >> 32);
         if (next == end) return false;
 
-        *task = is_owner ? next : end - 1;
-        uint64_t rest = is_owner ? range + 1 : range - ((uint64_t)1 << 32);
+        uint32_t most = atomic_load(&from->pool->claim_max);
+        uint32_t count = min_u32(most, (uint32_t)divide_up(end - next, CLAIMS_IN_A_RANGE));
+        *taken = is_owner ? (Claim){next, next + count} : (Claim){end - count, end};
+
+        uint64_t rest = is_owner ? range + count : range - ((uint64_t)count << 32);
         if (atomic_compare_exchange_weak(&from->range, &range, rest)) return true;
     }
 }
@@ -81,8 +95,9 @@ static void run_tasks(ThreadPool *pool, uint32_t thread) {
     for (uint32_t i = 0; i < pool->thread_count; i++) {
         Worker *from = &pool->workers[(thread + i) % pool->thread_count];
 
-        for (uint32_t task; claim(from, i == 0, &task); finished++)
-            pool->function(pool->job, task, thread);
+        for (Claim taken; claim(from, i == 0, &taken); finished += taken.end - taken.first)
+            for (uint32_t task = taken.first; task < taken.end; task++)
+                pool->function(pool->job, task, thread);
     }
     if (finished > 0) atomic_fetch_sub(&pool->unfinished, finished);
 }
@@ -147,8 +162,8 @@ void thread_pool_stop(ThreadPool *pool) {
     pool->started_count = 0;
 }
 
-void thread_pool_run(ThreadPool *pool, TaskFunction *function, const void *job,
-                     uint32_t task_count) {
+static void run_job(ThreadPool *pool, TaskFunction *function, const void *job, uint32_t task_count,
+                    uint32_t claim_max) {
     if (task_count <= 1 || pool->thread_count == 1) {
         for (uint32_t task = 0; task < task_count; task++) function(job, task, 0);
         return;
@@ -156,15 +171,26 @@ void thread_pool_run(ThreadPool *pool, TaskFunction *function, const void *job,
 
     pool->function = function;
     pool->job = job;
-    atomic_store(&pool->unfinished, task_count);
+    atomic_store_explicit(&pool->claim_max, claim_max, memory_order_relaxed);
+    atomic_store_explicit(&pool->unfinished, task_count, memory_order_relaxed);
 
     for (uint64_t i = 0; i < pool->thread_count; i++) {
         uint64_t first = task_count * i / pool->thread_count;
         uint64_t end = task_count * (i + 1) / pool->thread_count;
-        atomic_store(&pool->workers[i].range, end << 32 | first);
+        atomic_store_explicit(&pool->workers[i].range, end << 32 | first, memory_order_release);
     }
     announce(pool);
 
     run_tasks(pool, 0);
     for (uint32_t spins = 0; atomic_load(&pool->unfinished) > 0; spins++) relax(spins);
+}
+
+void thread_pool_run(ThreadPool *pool, TaskFunction *function, const void *job,
+                     uint32_t task_count) {
+    run_job(pool, function, job, task_count, 1);
+}
+
+void thread_pool_run_even(ThreadPool *pool, TaskFunction *function, const void *job,
+                          uint32_t task_count) {
+    run_job(pool, function, job, task_count, EVEN_CLAIM_MAX);
 }

@@ -2,7 +2,7 @@
  *
  * A job ends when its tasks are done, not when every thread has shown up. Each thread starts on a
  * range of its own and then steals from the others, so one that loses its core to another process
- * delays the job by one task at most. */
+ * delays the job only by what it has claimed. */
 #ifndef SNUG_BACKEND_CPU_THREAD_POOL_H
 #define SNUG_BACKEND_CPU_THREAD_POOL_H
 
@@ -24,5 +24,10 @@ void thread_pool_stop(ThreadPool *pool);
 /* One caller at a time. */
 void thread_pool_run(ThreadPool *pool, TaskFunction *function, const void *job,
                      uint32_t task_count);
+
+/* For short tasks of equal size. Threads claim several neighbours at once, as a claim waits for all
+ * earlier stores, and a task may fetch what the next one reads. */
+void thread_pool_run_even(ThreadPool *pool, TaskFunction *function, const void *job,
+                          uint32_t task_count);
 
 #endif

@@ -16,8 +16,11 @@ static inline void multiply(const Kernels *kernels, Tensor matrix, uint32_t grou
     static Inputs prepared;
     memset(prepared, 0xFF, sizeof prepared);
 
+    Product product;
+    product_prepare(&product, kernels, &matrix);
+
     for (size_t row = 0; row < rows; row++) {
-        matrix_store_input(kernels, &matrix, prepared, INPUTS_MAX, row, in[row], matrix.columns);
+        product_store_input(&product, prepared, INPUTS_MAX, row, in[row], matrix.columns);
         for (size_t i = 0; i < GROUP_WIDTH; i++) out[row][i] = accumulates ? 1 : NAN;
     }
 
@@ -27,7 +30,7 @@ static inline void multiply(const Kernels *kernels, Tensor matrix, uint32_t grou
                  .output = out[0],
                  .output_stride = GROUP_WIDTH,
                  .accumulates = accumulates};
-    matrix_multiply(kernels, matrix, group, tile, true);
+    product_multiply(&product, group, &tile, true);
 }
 
 #endif

@@ -55,11 +55,14 @@ typedef struct AttentionJob {
     const Batch *batch;
     Tensor out;
     Tensor qkv;
+    Appending appending;
     SharedScratch shared;
 
     uint32_t round;
     uint32_t task_count;
     uint32_t way_count; /* Those that the longest context reaches. */
+    bool splits;
+    bool appends_apart; /* Some span's tokens are stored in a job of their own, beforehand. */
 } AttentionJob;
 
 static uint32_t queries_per_head(const AttentionJob *job, const Span *span) {
@@ -103,10 +106,34 @@ static Queries find_queries(const AttentionJob *job, uint32_t task, WalkScratch 
     };
 }
 
+/* A task that alone reads a head's new tokens stores them too, so they stay in its core's cache. */
+static bool appends_in_task(const AttentionJob *job, const Span *span) {
+    return !job->splits && tasks_per_head(job, span) <= 1;
+}
+
+static void append_task(const void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const AttentionJob *job = context;
+    Queries queries = find_queries(job, task, (WalkScratch){0});
+    if (appends_in_task(job, &queries.span)) return;
+
+    uint32_t group = job->attention->head_count / job->attention->kv_head_count;
+    cache_append(&job->appending, &queries.span, queries.kv_head,
+                 (uint32_t)divide_up(queries.first, group),
+                 (uint32_t)divide_up(queries.first + queries.count, group));
+}
+
 static void whole_task(const void *context, uint32_t task, uint32_t thread) {
     const AttentionJob *job = context;
     ThreadScratch scratch = scratch_of(job, thread);
     Queries queries = find_queries(job, task, scratch.walk);
+
+    if (task + 1 < job->task_count) {
+        Queries next = find_queries(job, task + 1, scratch.walk);
+        queries.following = queries_first_keys(&next);
+    }
+    if (appends_in_task(job, &queries.span))
+        cache_append(&job->appending, &queries.span, queries.kv_head, 0, queries.span.row_count);
 
     queries_prepare(&queries);
     softmax_walk(&queries, 0, scratch.merged);
@@ -147,8 +174,8 @@ static void merge_task(const void *context, uint32_t task, uint32_t thread) {
     softmax_finish(&queries, merged, job->out);
 }
 
-/* Numbers the tasks of the job's round. True if they should be split into ways. */
-static bool plan_round(AttentionJob *job) {
+/* Numbers the tasks of the job's round, and decides how to run them. */
+static void plan_round(AttentionJob *job) {
     uint32_t most_queries = 0;
     uint32_t longest = 0;
     job->task_count = 0;
@@ -165,9 +192,10 @@ static bool plan_round(AttentionJob *job) {
     uint32_t window = job->attention->window;
     job->way_count = min_u32(WAYS, (uint32_t)divide_up(longest, STRETCH_TOKENS));
 
-    return job->way_count > 1 && (window == 0 || window > STRETCH_TOKENS) &&
+    job->splits = job->way_count > 1 && (window == 0 || window > STRETCH_TOKENS) &&
            most_queries <= SPLIT_QUERIES_MAX &&
            job->task_count <= split_tasks_max(job->cpu->host.thread_count);
+    job->appends_apart = job->splits || most_queries > TASK_QUERIES;
 }
 
 void cpu_attend(Backend *backend, Tensor out, Tensor qkv, Tensor angles, const Attention *attention,
@@ -175,18 +203,25 @@ void cpu_attend(Backend *backend, Tensor out, Tensor qkv, Tensor angles, const A
     CpuBackend *cpu = cpu_of(backend);
     ThreadPool *pool = cpu->host.pool;
     CHECK(batch->span_count <= cpu->bounds.spans && attention->head_dim <= cpu->bounds.head_dim);
+    CHECK(attention->head_dim % 2 == 0 && attention->head_dim <= HEAD_DIM_MAX);
 
     Arena shared = shared_arena(cpu);
     AttentionJob job = {
-        cpu, attention, batch,
-        out, qkv,       .shared = shared_layout(&shared, &cpu->bounds, cpu->host.thread_count)};
+        .cpu = cpu,
+        .attention = attention,
+        .batch = batch,
+        .out = out,
+        .qkv = qkv,
+        .appending = {cpu->host.kernels, attention, qkv, angles},
+        .shared = shared_layout(&shared, &cpu->bounds, cpu->host.thread_count),
+    };
 
     for (;; job.round++) {
-        bool splits = plan_round(&job);
+        plan_round(&job);
         if (job.task_count == 0) return;
 
-        cache_append(cpu, qkv, angles, attention, batch, job.round);
-        if (splits) thread_pool_run(pool, way_task, &job, job.task_count * job.way_count);
-        thread_pool_run(pool, splits ? merge_task : whole_task, &job, job.task_count);
+        if (job.appends_apart) thread_pool_run(pool, append_task, &job, job.task_count);
+        if (job.splits) thread_pool_run(pool, way_task, &job, job.task_count * job.way_count);
+        thread_pool_run(pool, job.splits ? merge_task : whole_task, &job, job.task_count);
     }
 }

@@ -83,15 +83,6 @@ void cpu_rope_angles(Backend *backend, Tensor out, Tensor frequencies, float sca
     thread_pool_run(cpu_of(backend)->host.pool, angles_task, &job, batch->row_count);
 }
 
-typedef struct AppendJob {
-    const Kernels *kernels;
-    Tensor qkv;
-    Tensor angles;
-    const Attention *attention;
-    const Batch *batch;
-    uint32_t round;
-} AppendJob;
-
 static void rotate(float *restrict first, float *restrict second, const float *restrict angles,
                    size_t half) {
     for (size_t i = 0; i < half; i++) {
@@ -102,13 +93,13 @@ static void rotate(float *restrict first, float *restrict second, const float *r
     }
 }
 
-static void norm_and_rotate(const AppendJob *job, float *head, const Norm *norm, uint32_t row) {
-    size_t dim = job->attention->head_dim;
-    size_t half = job->angles.columns / 2;
+static void norm_and_rotate(const Appending *appending, float *head, const Norm *norm, uint32_t row) {
+    size_t dim = appending->attention->head_dim;
+    size_t half = appending->angles.columns / 2;
 
     if (tensor_exists(norm->weight))
-        job->kernels->rms_norm(head, head, norm->weight.data, norm->epsilon, dim);
-    if (job->attention->rotates) rotate(head, head + half, row_at(job->angles, row), half);
+        appending->kernels->rms_norm(head, head, norm->weight.data, norm->epsilon, dim);
+    if (appending->attention->rotates) rotate(head, head + half, row_at(appending->angles, row), half);
 }
 
 static void store_key(void *keys, bool is_fp8, const uint16_t *key, size_t dim, size_t token) {
@@ -116,8 +107,7 @@ static void store_key(void *keys, bool is_fp8, const uint16_t *key, size_t dim, 
 
     for (size_t d = 0; d < dim; d += 2) {
         size_t index = panel + panel_index(DTYPE_BF16, token % PANEL_WIDTH, d);
-        cache_put(keys, is_fp8, index, key[d]);
-        cache_put(keys, is_fp8, index + 1, key[d + 1]);
+        cache_put_pair(keys, is_fp8, index, key + d);
     }
 }
 
@@ -136,55 +126,43 @@ static void store_value(void *values, bool is_fp8, const uint16_t *value, size_t
     }
 }
 
-/* One KV head of one row. Neighbouring rows share cache lines, so they go to the same thread. */
-static void append_task(const void *context, uint32_t task, uint32_t thread) {
-    (void)thread;
-    const AppendJob *job = context;
-    const Attention *attention = job->attention;
-    uint32_t kv_head = task / job->batch->row_count;
-    uint32_t row = task % job->batch->row_count;
-
-    Span span =
-        span_in_round(attention, &job->batch->spans[job->batch->row_spans[row]], job->round);
-    if (row < span.first_row || row >= span.first_row + span.row_count) return;
+static void append_row(const Appending *appending, const Span *span, uint32_t kv_head,
+                       uint32_t index) {
+    const Attention *attention = appending->attention;
+    uint32_t row = span->first_row + index;
+    bool is_last = index + 1 == span->row_count;
 
     size_t dim = attention->head_dim;
     size_t query_stride = attention->gates_heads ? 2 * dim : dim;
     size_t group = attention->head_count / attention->kv_head_count;
-    float *queries = row_at(job->qkv, row) + kv_head * group * query_stride;
-    float *key = row_at(job->qkv, row) + attention->head_count * query_stride + kv_head * dim;
+    float *queries = row_at(appending->qkv, row) + kv_head * group * query_stride;
+    float *key = row_at(appending->qkv, row) + attention->head_count * query_stride + kv_head * dim;
     const float *value = key + attention->kv_head_count * dim;
 
-    if (row + 1 < job->batch->row_count) {
-        size_t stride = row_stride(job->qkv.columns);
-        fetch_floats(queries + stride, group * query_stride);
-        fetch_floats(key + stride, dim);
-        fetch_floats(value + stride, dim);
-    }
+    size_t ahead = is_last ? 0 : row_stride(appending->qkv.columns);
+    fetch_floats(queries + ahead, group * query_stride);
+    fetch_floats(key + ahead, dim);
+    fetch_floats(value + ahead, dim);
 
     for (size_t i = 0; i < group; i++)
-        norm_and_rotate(job, queries + i * query_stride, &attention->query_norm, row);
-    norm_and_rotate(job, key, &attention->key_norm, row);
+        norm_and_rotate(appending, queries + i * query_stride, &attention->query_norm, row);
+    norm_and_rotate(appending, key, &attention->key_norm, row);
 
-    uint32_t position = batch_position(job->batch, row);
+    uint32_t position = span->first_position + index;
     size_t token = position % KV_PAGE_TOKENS;
-    bool is_last = row + 1 == span.first_row + span.row_count;
     bool is_fp8 = attention->cache_is_fp8;
 
-    uint8_t *page = cache_keys(attention, &span, position, kv_head);
+    uint8_t *page = cache_keys(attention, span, position, kv_head);
 
     uint16_t codes[HEAD_DIM_MAX];
-    cache_encode(job->kernels, is_fp8, codes, key, dim);
+    cache_encode(appending->kernels, is_fp8, codes, key, dim);
     store_key(page, is_fp8, codes, dim, token);
 
-    cache_encode(job->kernels, is_fp8, codes, value, dim);
+    cache_encode(appending->kernels, is_fp8, codes, value, dim);
     store_value(page + cache_values_offset(attention), is_fp8, codes, dim, token, is_last);
 }
 
-void cache_append(CpuBackend *cpu, Tensor qkv, Tensor angles, const Attention *attention,
-                  const Batch *batch, uint32_t round) {
-    CHECK(attention->head_dim % 2 == 0 && attention->head_dim <= HEAD_DIM_MAX);
-
-    AppendJob job = {cpu->host.kernels, qkv, angles, attention, batch, round};
-    thread_pool_run(cpu->host.pool, append_task, &job, attention->kv_head_count * batch->row_count);
+void cache_append(const Appending *appending, const Span *span, uint32_t kv_head, uint32_t first,
+                  uint32_t end) {
+    for (uint32_t index = first; index < end; index++) append_row(appending, span, kv_head, index);
 }

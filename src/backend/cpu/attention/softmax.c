@@ -63,6 +63,10 @@ static Range any_sees(const Queries *queries) {
                    query_sees(queries, queries->count - 1).end};
 }
 
+const uint8_t *queries_first_keys(const Queries *queries) {
+    return cache_keys(queries->attention, &queries->span, any_sees(queries).first, queries->kv_head);
+}
+
 static const Multiplier *multiplier_of(const Queries *queries) {
     return &queries->kernels->multipliers[DTYPE_BF16];
 }
@@ -108,8 +112,10 @@ static Block find_block(const Queries *queries, uint32_t way, uint32_t first, ui
     }
 
     uint32_t next = way_from(way, block.tokens.end);
-    block.following =
-        next < end ? cache_keys(attention, &queries->span, next, queries->kv_head) : block.keys[0];
+    if (next < end)
+        block.following = cache_keys(attention, &queries->span, next, queries->kv_head);
+    else
+        block.following = queries->following ? queries->following : block.keys[0];
     return block;
 }
 

@@ -40,7 +40,10 @@ typedef struct Queries {
     uint32_t first;
     uint32_t count;
     WalkScratch scratch;
+    const uint8_t *following; /* Keys to fetch as a walk ends, or NULL. */
 } Queries;
+
+const uint8_t *queries_first_keys(const Queries *queries);
 
 /* Before any walk. */
 void queries_prepare(const Queries *queries);

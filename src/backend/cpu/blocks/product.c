@@ -29,8 +29,9 @@ static void multiply_slab(const BlockKernels *kernels, BlockTile tile, size_t by
     }
 }
 
-static void multiply_sides(const BlockKernels *kernels, const Tensor *matrix, size_t group,
-                           const Side *const *sides, const Tile *whole) {
+static void multiply_sides(const Product *product, size_t group, const Side *const *sides, const Tile *whole) {
+    const BlockKernels *kernels = product->kernels->blocks;
+    const Tensor *matrix = product->matrix;
     const BlockFormat *format = sides[0]->format;
     SlabScales scales;
 
@@ -39,7 +40,7 @@ static void multiply_sides(const BlockKernels *kernels, const Tensor *matrix, si
         .input = whole->input,
         .input_stride = whole->input_stride * dtype_bytes(DTYPE_STRIPS),
         .rows = whole->rows,
-        .is_binary = blocks_take_binary(kernels, matrix),
+        .is_binary = product->is_binary,
         .scales = &scales,
         .output = whole->output,
         .output_stride = whole->output_stride,
@@ -74,7 +75,7 @@ static void multiply_sides(const BlockKernels *kernels, const Tensor *matrix, si
 }
 
 /* One run's lanes of one panel, at the cost of a whole group. */
-static void multiply_lanes(const BlockKernels *kernels, const Tensor *matrix, size_t group,
+static void multiply_lanes(const Product *product, size_t group,
                            const Side *side, size_t column, size_t count, const Tile *whole) {
     for (uint32_t first = 0; first < whole->rows; first += SHARED_PANEL_ROWS) {
         float sums[SHARED_PANEL_ROWS][GROUP_WIDTH] = {0};
@@ -90,33 +91,30 @@ static void multiply_lanes(const BlockKernels *kernels, const Tensor *matrix, si
         for (size_t row = 0; whole->accumulates && row < tile.rows; row++)
             memcpy(sums[row] + column, out + row * whole->output_stride, count * sizeof *out);
 
-        multiply_sides(kernels, matrix, group, (const Side *[]){side, side}, &tile);
+        multiply_sides(product, group, (const Side *[]){side, side}, &tile);
 
         for (size_t row = 0; row < tile.rows; row++)
             memcpy(out + row * whole->output_stride, sums[row] + column, count * sizeof *out);
     }
 }
 
-void blocks_multiply(const BlockKernels *kernels, const Tensor *matrix, uint32_t group,
-                     const Tile *whole) {
-    Runs runs;
-    runs_lay_out(matrix, &runs);
-
+void blocks_multiply(const Product *product, uint32_t group, const Tile *whole) {
+    const Runs *runs = &product->runs;
     size_t first = (size_t)group * PANEL_WIDTH;
     size_t end = first + PANEL_WIDTH;
-    const Side *sides[GROUP_PANELS] = {runs_find(&runs, 0, first), runs_find(&runs, 1, first)};
+    const Side *sides[GROUP_PANELS] = {runs_find(runs, 0, first), runs_find(runs, 1, first)};
 
     if (sides[0]->format == sides[1]->format && sides[0]->end_lane >= end &&
         sides[1]->end_lane >= end) {
-        multiply_sides(kernels, matrix, group, sides, whole);
+        multiply_sides(product, group, sides, whole);
         return;
     }
 
     for (size_t i = 0; i < GROUP_PANELS; i++) {
         for (size_t lane = first, count = 0; lane < end; lane += count) {
-            const Side *side = runs_find(&runs, i, lane);
+            const Side *side = runs_find(runs, i, lane);
             count = min_size(end, side->end_lane) - lane;
-            multiply_lanes(kernels, matrix, group, side, i * PANEL_WIDTH + lane - first, count,
+            multiply_lanes(product, group, side, i * PANEL_WIDTH + lane - first, count,
                            whole);
         }
     }

@@ -1,4 +1,6 @@
-#include "backend/cpu/blocks/blocks.h"
+#include "backend/cpu/blocks/runs.h"
+
+#include "backend/cpu/matrix.h"
 
 /* How many of the rows before `row` are on one side. */
 static size_t lanes_before(const Tensor *matrix, size_t row, size_t side) {

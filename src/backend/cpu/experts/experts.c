@@ -105,16 +105,15 @@ static void clamp_for_swiglu(Clamp clamp, float *restrict gates, float *restrict
 }
 
 /* Leaves each pair of groups' activations as the way down will take them. */
-static void activate(const MixJob *job, const Band *band, size_t group, MixScratch scratch) {
+static void activate(const MixJob *job, const Band *band, const Product *down, size_t group, MixScratch scratch) {
     const Kernels *kernels = job->cpu->host.kernels;
     Clamp clamp = job->mixture->clamp;
-    Tensor down = band->expert->down.weight;
+    uint32_t width = down->matrix->columns;
 
-    DType dtype = matrix_input_dtype(kernels, down);
     size_t column = group / GROUP_PANELS * GROUP_WIDTH;
     size_t lane = group % GROUP_PANELS * PANEL_WIDTH;
-    uint32_t count = (uint32_t)min_size(GROUP_WIDTH, down.columns - column);
-    uint8_t *activated = (uint8_t *)band->activated + column * dtype_bytes(dtype);
+    uint32_t count = (uint32_t)min_size(GROUP_WIDTH, width - column);
+    uint8_t *activated = (uint8_t *)band->activated + column * dtype_bytes(down->input_dtype);
 
     for (size_t row = 0; row < band->count; row++) {
         float *gates = scratch.products + row * GROUP_WIDTH;
@@ -124,7 +123,7 @@ static void activate(const MixJob *job, const Band *band, size_t group, MixScrat
         kernels->swiglu(values + lane, gates, gates + PANEL_WIDTH);
 
         if (lane + PANEL_WIDTH >= count)
-            matrix_store_input(kernels, &down, activated, row_stride(down.columns), row, values,
+            product_store_input(down, activated, row_stride(width), row, values,
                                count);
     }
 }
@@ -141,14 +140,19 @@ static void up_task(const void *context, uint32_t task, uint32_t thread) {
     MixScratch scratch = scratch_of(job->cpu, thread);
     Tile tile = band_tile(band, linear, scratch.gathered, scratch);
 
+    Product up;
+    Product down;
+    product_prepare(&up, kernels, &linear->weight);
+    product_prepare(&down, kernels, &band->expert->down.weight);
+
     for (size_t i = 0; i < band->count; i++)
-        matrix_store_input(kernels, &linear->weight, scratch.gathered, tile.input_stride, i,
+        product_store_input(&up, scratch.gathered, tile.input_stride, i,
                            row_at(job->rows->in, band->visits[i].row), linear->weight.columns);
 
     for (uint32_t group = groups.first; group < groups.end; group++) {
-        matrix_multiply(kernels, linear->weight, group, tile, true);
+        product_multiply(&up, group, &tile, true);
         linear_add_bias(linear, group, &tile);
-        activate(job, band, group, scratch);
+        activate(job, band, &down, group, scratch);
     }
 }
 
@@ -175,8 +179,11 @@ static void down_task(const void *context, uint32_t task, uint32_t thread) {
         GroupRange groups = groups_of_part(job, linear, task);
         Tile tile = band_tile(band, linear, band->activated, scratch);
 
+        Product down;
+        product_prepare(&down, job->cpu->host.kernels, &linear->weight);
+
         for (uint32_t group = groups.first; group < groups.end; group++) {
-            matrix_multiply(job->cpu->host.kernels, linear->weight, group, tile,
+            product_multiply(&down, group, &tile,
                             group + 1 < groups.end);
             linear_add_bias(linear, group, &tile);
             add_weighed(job->out, band, group, scratch.products);

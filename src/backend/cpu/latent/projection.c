@@ -104,10 +104,11 @@ void band_absorb(const Band *band) {
 /* Multiplies the latents that a head summed by the rows that make its values. */
 static void expand_task(const void *context, uint32_t head, uint32_t thread) {
     const Band *band = context;
-    const Kernels *kernels = band->cpu->host.kernels;
     LatentSizes sizes = band->attention->sizes;
-    Tensor matrix = band->attention->expansion;
     ProjectionScratch scratch = scratch_of(band, thread);
+
+    Product product;
+    product_prepare(&product, band->cpu->host.kernels, &band->attention->expansion);
 
     Tile tile = {
         .input = scratch.input,
@@ -118,14 +119,14 @@ static void expand_task(const void *context, uint32_t head, uint32_t thread) {
     };
 
     for (uint32_t row = 0; row < band->row_count; row++)
-        matrix_store_input(kernels, &matrix, scratch.input, tile.input_stride, row,
+        product_store_input(&product, scratch.input, tile.input_stride, row,
                            band_absorbed(band, head, row), sizes.rank);
 
     uint32_t first = head * (sizes.key_dim + sizes.value_dim) + sizes.key_dim;
     for (uint32_t done = 0, count = 0; done < sizes.value_dim; done += count) {
         uint32_t lane = (first + done) % GROUP_WIDTH;
         count = min_u32(GROUP_WIDTH - lane, sizes.value_dim - done);
-        matrix_multiply(kernels, matrix, (first + done) / GROUP_WIDTH, tile, true);
+        product_multiply(&product, (first + done) / GROUP_WIDTH, &tile, true);
 
         for (size_t row = 0; row < band->row_count; row++)
             memcpy(row_at(band->out, band->first_row + row) + (size_t)head * sizes.value_dim + done,

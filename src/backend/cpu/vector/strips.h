@@ -198,14 +198,21 @@ SPECIALISED void store_strip_sums(const BlockTile *tile, StripShape shape, size_
     }
 }
 
-/* There is no time to spare for a loop. Fetching a line twice costs less. */
-SPECIALISED void fetch_step(const uint8_t *first, size_t bytes, StripShape shape) {
-    fetch_near(first);
-    fetch_near(first + CACHE_LINE);
-    if (shape.rows > TILE_STREAMING_ROWS && bytes <= 2 * CACHE_LINE) return;
+SPECIALISED void fetch_lines(const uint8_t *const *firsts, StripShape shape, size_t from, size_t to) {
+    UNROLLED for (size_t p = 0; p < shape.panels; p++) {
+        UNROLLED for (size_t i = from; i < to; i++) fetch_near(firsts[p] + i * CACHE_LINE);
+    }
+}
 
-    size_t lines = shape.code_bits + (shape.rows > TILE_STREAMING_ROWS);
-    UNROLLED for (size_t i = 2; i < lines; i++) fetch_near(first + i * CACHE_LINE);
+/* Fetching a line twice costs less than a loop. A stream's step is at most a strip of codes. */
+SPECIALISED void fetch_step(const uint8_t *const *firsts, size_t bytes, StripShape shape) {
+    if (shape.rows <= TILE_STREAMING_ROWS) {
+        fetch_lines(firsts, shape, 0, shape.code_bits);
+        return;
+    }
+
+    fetch_lines(firsts, shape, 0, 2);
+    if (bytes > 2 * CACHE_LINE) fetch_lines(firsts, shape, 2, shape.code_bits + 1);
 }
 
 SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size_t first_panel) {
@@ -230,11 +237,13 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
 
     fetch_outputs(tile.output + column, tile.output_stride, shape.rows, shape.panels);
 
-    for (size_t i = 0, ahead = tile.prefetch_lead; i < tile.strip_count; i++) {
-        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
-            fetch_step(codes[p] + ahead, tile.prefetch_step, shape);
-        }
-        ahead += tile.prefetch_step;
+    const uint8_t *ahead[GROUP_PANELS] = {strip.codes[0] + tile.prefetch_lead, strip.codes[1] + tile.prefetch_lead};
+    const uint8_t *end = tile.input + tile.strip_count * sizeof(InputStrip);
+
+    while (strip.input < end) {
+        fetch_step(ahead, tile.prefetch_step, shape);
+        ahead[0] += tile.prefetch_step;
+        ahead[1] += tile.prefetch_step;
 
         add_strip(sums, &strip, shape);
 
