@@ -94,8 +94,18 @@ static inline Vec dots_end(Ints dots, const int32_t *bias, uint32_t bits) {
     return _mm512_cvtepi32_ps(dots);
 }
 
-static inline Vec vec_from_bits(Ints a) {
-    return _mm512_castsi512_ps(a);
+/* sum + (dots - end) × scale, for dots that began at a binary strip's origin. */
+static inline Vec dots_add_to(Vec sum, Ints dots, Vec end, Vec scale) {
+#ifdef __AVX512VNNI__
+    /* As one step, or GCC subtracts for all rows first, and runs out of registers. */
+    Vec product;
+    __asm__ volatile("vsubps %3, %2, %1\n\tvfmadd231ps %4, %1, %0"
+                     : "+v"(sum), "=&v"(product)
+                     : "v"(dots), "v"(end), "v"(scale));
+    return sum;
+#else
+    return vec_fma(vec_sub(_mm512_castsi512_ps(dots), end), scale, sum);
+#endif
 }
 
 #endif

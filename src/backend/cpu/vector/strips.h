@@ -10,6 +10,7 @@
 typedef struct StripShape {
     uint32_t code_bits;
     bool looks_up;
+    bool has_minimum;
     bool is_binary;
     size_t groups; /* In a strip. */
     size_t rows;
@@ -23,7 +24,7 @@ typedef struct Strip {
     const uint8_t *codes[GROUP_PANELS];
     Table table;
     const float *scales;
-    const float *minimums; /* NULL in a format with none. */
+    const float *minimums;
 } Strip;
 
 typedef Vec StripSums[DOT_TILE_ROWS][GROUP_PANELS];
@@ -131,7 +132,7 @@ SPECIALISED void add_group(StripSums sums, const Strip *strip, StripShape shape,
         }
     }
 
-    if (strip->minimums) add_minimums(sums, strip, shape, group, part);
+    if (shape.has_minimum) add_minimums(sums, strip, shape, group, part);
 }
 
 #if DOTS_TAKE_BINARY
@@ -152,11 +153,11 @@ SPECIALISED void add_binary_group(StripSums sums, StripDots dots, const Strip *s
             Vec scale = vec_load(scales);
             if (!is_last) scale = vec_sub(scale, vec_load(scales + GROUP_WIDTH));
 
-            sums[row][p] = vec_fma(vec_sub(vec_from_bits(dots[row][p]), end), scale, sums[row][p]);
+            sums[row][p] = dots_add_to(sums[row][p], dots[row][p], end, scale);
         }
     }
 
-    if (strip->minimums)
+    if (shape.has_minimum)
         add_minimums(sums, strip, shape, group, shape.groups == 1 ? BOTH_HALVES : group);
 }
 
@@ -225,7 +226,7 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         .input_stride = tile.input_stride,
         .codes = {codes[0], codes[shape.panels - 1]},
         .scales = tile.scales->scales[0] + column,
-        .minimums = tile.format->has_minimum ? tile.scales->minimums[0] + column : NULL,
+        .minimums = tile.scales->minimums[0] + column,
     };
 
     if (shape.looks_up) strip.table = table_of(tile.format->values);
@@ -251,7 +252,7 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         strip.codes[0] += shape.code_bits * WORD_BYTES;
         strip.codes[1] += shape.code_bits * WORD_BYTES;
         strip.scales += shape.groups * GROUP_WIDTH;
-        if (strip.minimums) strip.minimums += shape.groups * GROUP_WIDTH;
+        strip.minimums += shape.groups * GROUP_WIDTH;
     }
 
     store_strip_sums(&tile, shape, first_panel, sums);
@@ -268,7 +269,7 @@ SPECIALISED void multiply_strip_rows(const BlockTile *tile, StripShape shape, si
 }
 
 SPECIALISED void multiply_strips_as(const BlockTile *tile, StripShape shape) {
-    CHECK(tile->is_binary == shape.is_binary);
+    CHECK(tile->is_binary == shape.is_binary && tile->format->has_minimum == shape.has_minimum);
     CHECK(tile->rows <= DOT_TILE_ROWS && tile->format->group * shape.groups == STRIP_DEPTH);
 
     switch (tile->rows) {
@@ -282,28 +283,45 @@ SPECIALISED void multiply_strips_as(const BlockTile *tile, StripShape shape) {
     }
 }
 
-/* Formats of one group to a strip come with or without factors, and so with either kind of input.
- */
-SPECIALISED void multiply_whole_strips(const BlockTile *tile, uint32_t code_bits, bool looks_up) {
-    if (DOTS_TAKE_BINARY && tile->is_binary)
-        multiply_strips_as(tile, (StripShape){code_bits, looks_up, true, .groups = 1});
-    else
-        multiply_strips_as(tile, (StripShape){code_bits, looks_up, false, .groups = 1});
+/* These may lie in a matrix with or without factors, and so get either kind of input. */
+SPECIALISED void multiply_whole_strips(const BlockTile *tile, StripShape shape) {
+    shape.groups = 1;
+
+    if (DOTS_TAKE_BINARY && tile->is_binary) {
+        shape.is_binary = true;
+        multiply_strips_as(tile, shape);
+    } else {
+        multiply_strips_as(tile, shape);
+    }
 }
 
-SPECIALISED void multiply_half_strips(const BlockTile *tile, uint32_t code_bits) {
-    multiply_strips_as(tile, (StripShape){code_bits, false, DOTS_TAKE_BINARY, .groups = 2});
+SPECIALISED void multiply_half_strips(const BlockTile *tile, StripShape shape) {
+    shape.groups = 2;
+    shape.is_binary = DOTS_TAKE_BINARY;
+    multiply_strips_as(tile, shape);
+}
+
+static void multiply_with_minimums(const BlockTile *tile) {
+    switch (tile->format->code_bits) {
+    case 2: multiply_half_strips(tile, (StripShape){2, .has_minimum = true}); break;
+    case 4: multiply_whole_strips(tile, (StripShape){4, .has_minimum = true}); break;
+    default: multiply_whole_strips(tile, (StripShape){5, .has_minimum = true}); break;
+    }
 }
 
 static void multiply_strips(const BlockTile *tile) {
+    if (tile->format->has_minimum) {
+        multiply_with_minimums(tile);
+        return;
+    }
+
     switch (tile->format->values ? 0 : tile->format->code_bits) {
-    case 2: multiply_half_strips(tile, 2); break;
-    case 3: multiply_half_strips(tile, 3); break;
-    case 4: multiply_whole_strips(tile, 4, false); break;
-    case 5: multiply_whole_strips(tile, 5, false); break;
-    case 6: multiply_half_strips(tile, 6); break;
-    case 8: multiply_whole_strips(tile, 8, false); break;
-    default: multiply_whole_strips(tile, 4, true); break;
+    case 3: multiply_half_strips(tile, (StripShape){.code_bits = 3}); break;
+    case 4: multiply_whole_strips(tile, (StripShape){.code_bits = 4}); break;
+    case 5: multiply_whole_strips(tile, (StripShape){.code_bits = 5}); break;
+    case 6: multiply_half_strips(tile, (StripShape){.code_bits = 6}); break;
+    case 8: multiply_whole_strips(tile, (StripShape){.code_bits = 8}); break;
+    default: multiply_whole_strips(tile, (StripShape){4, .looks_up = true}); break;
     }
 }
 
