@@ -26,7 +26,8 @@ static inline void cache_put(void *elements, bool is_fp8, size_t index, uint16_t
         ((uint16_t *)elements)[index] = code;
 }
 
-static inline void cache_put_pair(void *elements, bool is_fp8, size_t index, const uint16_t *codes) {
+static inline void cache_put_pair(void *elements, bool is_fp8, size_t index,
+                                  const uint16_t *codes) {
     if (is_fp8) {
         cache_put(elements, true, index, codes[0]);
         cache_put(elements, true, index + 1, codes[1]);

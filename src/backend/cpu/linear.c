@@ -73,8 +73,8 @@ static void prepare_task(const void *context, uint32_t task, uint32_t thread) {
         }
         if (job->in.columns < columns) values = pad_input(job, values, normed);
 
-        product_store_input(&job->product, job->cpu->linear_input,
-                           row_stride(columns), row, values, columns);
+        product_store_input(&job->product, job->cpu->linear_input, row_stride(columns), row, values,
+                            columns);
     }
 }
 
@@ -165,7 +165,7 @@ static void run_linear(LinearJob job) {
     thread_pool_run(cpu->host.pool, prepare_task, &job,
                     (uint32_t)divide_up(job.in.rows, PREPARED_ROWS_PER_TASK));
     thread_pool_run_even(cpu->host.pool, multiply_task, &job,
-                    matrix_group_count(weight) * job.band_count);
+                         matrix_group_count(weight) * job.band_count);
 }
 
 void cpu_linear(Backend *backend, Tensor out, Tensor in, const Norm *norm, const Linear *linear) {

@@ -119,7 +119,8 @@ static void multiply_panels(const Product *product, uint32_t group, Tile whole, 
         multiply_quantized(product, whole, next);
 }
 
-void product_multiply(const Product *product, uint32_t group, const Tile *whole, bool fetches_next) {
+void product_multiply(const Product *product, uint32_t group, const Tile *whole,
+                      bool fetches_next) {
     if (product->matrix->encoding == ENCODING_BLOCKS)
         blocks_multiply(product, group, whole);
     else

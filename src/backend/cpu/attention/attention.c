@@ -193,8 +193,8 @@ static void plan_round(AttentionJob *job) {
     job->way_count = min_u32(WAYS, (uint32_t)divide_up(longest, STRETCH_TOKENS));
 
     job->splits = job->way_count > 1 && (window == 0 || window > STRETCH_TOKENS) &&
-           most_queries <= SPLIT_QUERIES_MAX &&
-           job->task_count <= split_tasks_max(job->cpu->host.thread_count);
+                  most_queries <= SPLIT_QUERIES_MAX &&
+                  job->task_count <= split_tasks_max(job->cpu->host.thread_count);
     job->appends_apart = job->splits || most_queries > TASK_QUERIES;
 }
 

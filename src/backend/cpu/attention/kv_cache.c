@@ -93,13 +93,15 @@ static void rotate(float *restrict first, float *restrict second, const float *r
     }
 }
 
-static void norm_and_rotate(const Appending *appending, float *head, const Norm *norm, uint32_t row) {
+static void norm_and_rotate(const Appending *appending, float *head, const Norm *norm,
+                            uint32_t row) {
     size_t dim = appending->attention->head_dim;
     size_t half = appending->angles.columns / 2;
 
     if (tensor_exists(norm->weight))
         appending->kernels->rms_norm(head, head, norm->weight.data, norm->epsilon, dim);
-    if (appending->attention->rotates) rotate(head, head + half, row_at(appending->angles, row), half);
+    if (appending->attention->rotates)
+        rotate(head, head + half, row_at(appending->angles, row), half);
 }
 
 static void store_key(void *keys, bool is_fp8, const uint16_t *key, size_t dim, size_t token) {

@@ -64,7 +64,8 @@ static Range any_sees(const Queries *queries) {
 }
 
 const uint8_t *queries_first_keys(const Queries *queries) {
-    return cache_keys(queries->attention, &queries->span, any_sees(queries).first, queries->kv_head);
+    return cache_keys(queries->attention, &queries->span, any_sees(queries).first,
+                      queries->kv_head);
 }
 
 static const Multiplier *multiplier_of(const Queries *queries) {

@@ -1,4 +1,5 @@
-/* blocks.h: matrices of ENCODING_BLOCKS. Each call does for them what its twin for the others does. */
+/* blocks.h: matrices of ENCODING_BLOCKS. Each call does for them what its twin for the others does.
+ */
 #ifndef SNUG_BACKEND_CPU_BLOCKS_BLOCKS_H
 #define SNUG_BACKEND_CPU_BLOCKS_BLOCKS_H
 

@@ -80,6 +80,8 @@ static void read_values(const BlockTile *tile, size_t strip, size_t column, int8
 static void multiply(const BlockTile *tile) {
     for (size_t column = 0; column < GROUP_WIDTH; column++) {
         float sums[ROWS_MAX] = {0};
+        for (size_t row = 0; tile->carried && row < tile->rows; row++)
+            sums[row] = tile->carried[row * GROUP_WIDTH + column];
 
         for (size_t strip = 0; strip < tile->strip_count; strip++) {
             int8_t values[STRIP_DEPTH];

@@ -119,10 +119,11 @@ typedef struct BlockTile {
     bool is_binary;
 
     const uint8_t *codes[GROUP_PANELS];
-    const SlabScales *scales;
+    SlabScales *scales;
     uint32_t strip_count;
 
-    float *output; /* [rows, GROUP_WIDTH] */
+    const float *carried; /* [rows, GROUP_WIDTH] that a stream's sums start from, or NULL. */
+    float *output;        /* [rows, GROUP_WIDTH] */
     size_t output_stride;
     bool accumulates;
 
@@ -139,7 +140,7 @@ typedef struct BlockKernels {
     /* For a matrix that has any format with factors. NULL where binary strips gain nothing. */
     void (*to_binary_strips)(InputStrip *out, const float *in, size_t count);
 
-    /* Fills the columns of one panel, `side`, and fetches a line from `ahead` on for each group. */
+    /* Fills the columns of one panel, `side`, and fetches a line from `ahead` on for each strip. */
     void (*read_scales)(SlabScales *out, size_t side, const BlockFormat *format,
                         const uint8_t *slab, size_t depth, const uint8_t *ahead);
 

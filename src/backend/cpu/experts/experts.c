@@ -105,7 +105,8 @@ static void clamp_for_swiglu(Clamp clamp, float *restrict gates, float *restrict
 }
 
 /* Leaves each pair of groups' activations as the way down will take them. */
-static void activate(const MixJob *job, const Band *band, const Product *down, size_t group, MixScratch scratch) {
+static void activate(const MixJob *job, const Band *band, const Product *down, size_t group,
+                     MixScratch scratch) {
     const Kernels *kernels = job->cpu->host.kernels;
     Clamp clamp = job->mixture->clamp;
     uint32_t width = down->matrix->columns;
@@ -123,8 +124,7 @@ static void activate(const MixJob *job, const Band *band, const Product *down, s
         kernels->swiglu(values + lane, gates, gates + PANEL_WIDTH);
 
         if (lane + PANEL_WIDTH >= count)
-            product_store_input(down, activated, row_stride(width), row, values,
-                               count);
+            product_store_input(down, activated, row_stride(width), row, values, count);
     }
 }
 
@@ -147,7 +147,7 @@ static void up_task(const void *context, uint32_t task, uint32_t thread) {
 
     for (size_t i = 0; i < band->count; i++)
         product_store_input(&up, scratch.gathered, tile.input_stride, i,
-                           row_at(job->rows->in, band->visits[i].row), linear->weight.columns);
+                            row_at(job->rows->in, band->visits[i].row), linear->weight.columns);
 
     for (uint32_t group = groups.first; group < groups.end; group++) {
         product_multiply(&up, group, &tile, true);
@@ -183,8 +183,7 @@ static void down_task(const void *context, uint32_t task, uint32_t thread) {
         product_prepare(&down, job->cpu->host.kernels, &linear->weight);
 
         for (uint32_t group = groups.first; group < groups.end; group++) {
-            product_multiply(&down, group, &tile,
-                            group + 1 < groups.end);
+            product_multiply(&down, group, &tile, group + 1 < groups.end);
             linear_add_bias(linear, group, &tile);
             add_weighed(job->out, band, group, scratch.products);
         }

@@ -120,7 +120,7 @@ static void expand_task(const void *context, uint32_t head, uint32_t thread) {
 
     for (uint32_t row = 0; row < band->row_count; row++)
         product_store_input(&product, scratch.input, tile.input_stride, row,
-                           band_absorbed(band, head, row), sizes.rank);
+                            band_absorbed(band, head, row), sizes.rank);
 
     uint32_t first = head * (sizes.key_dim + sizes.value_dim) + sizes.key_dim;
     for (uint32_t done = 0, count = 0; done < sizes.value_dim; done += count) {

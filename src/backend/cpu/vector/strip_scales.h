@@ -40,7 +40,8 @@ SPECIALISED void read_blocks(SlabScales *out, size_t side, const BlockFormat *fo
         Vec shared = vec_mul(is_e8m0 ? vec_load_e8m0(block) : vec_load_f16(block), unit);
 
         UNROLLED for (size_t i = 0; i < factors.count; i++) {
-            fetch_near(ahead + (first + i) * CACHE_LINE);
+            size_t per_strip = factors.count == BLOCK_GROUPS_MAX ? 2 : 1;
+            if (i % per_strip == 0) fetch_near(ahead + (first + i) / per_strip * CACHE_LINE);
 
             Vec scale = shared;
             if (factors.bits > 0) {

@@ -199,7 +199,8 @@ SPECIALISED void store_strip_sums(const BlockTile *tile, StripShape shape, size_
     }
 }
 
-SPECIALISED void fetch_lines(const uint8_t *const *firsts, StripShape shape, size_t from, size_t to) {
+SPECIALISED void fetch_lines(const uint8_t *const *firsts, StripShape shape, size_t from,
+                             size_t to) {
     UNROLLED for (size_t p = 0; p < shape.panels; p++) {
         UNROLLED for (size_t i = from; i < to; i++) fetch_near(firsts[p] + i * CACHE_LINE);
     }
@@ -233,12 +234,18 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
 
     StripSums sums;
     UNROLLED for (size_t row = 0; row < shape.rows; row++) {
-        UNROLLED for (size_t p = 0; p < shape.panels; p++) sums[row][p] = vec_of(0);
+        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
+            bool carries = shape.rows <= TILE_STREAMING_ROWS && tile.carried;
+            sums[row][p] =
+                carries ? vec_load(tile.carried + row * GROUP_WIDTH + column + p * PANEL_WIDTH)
+                        : vec_of(0);
+        }
     }
 
     fetch_outputs(tile.output + column, tile.output_stride, shape.rows, shape.panels);
 
-    const uint8_t *ahead[GROUP_PANELS] = {strip.codes[0] + tile.prefetch_lead, strip.codes[1] + tile.prefetch_lead};
+    const uint8_t *ahead[GROUP_PANELS] = {strip.codes[0] + tile.prefetch_lead,
+                                          strip.codes[1] + tile.prefetch_lead};
     const uint8_t *end = tile.input + tile.strip_count * sizeof(InputStrip);
 
     while (strip.input < end) {
