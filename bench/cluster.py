@@ -5,8 +5,8 @@
 Prompts are token ids, so a model with random weights will do. It needs two free cores, and fails
 if a median ratio is under the target.
 
-Two stages each run half of the streams at a time, and so read every weight twice as often. Their
-ceiling is twice what one thread gives with half of the streams.
+For the ceiling, two separate one-thread servers run at once, and the slower one counts twice, as
+the slower rank sets the pace. For the pipeline each has half of the streams, as a step has there.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import median
 
@@ -31,8 +32,8 @@ def decode_speed(url: str) -> float:
     return http_speed(url, STREAMS, STREAM_TOKENS, STREAM_TOKENS)
 
 
-def pipeline_ceiling(url: str) -> float:
-    return 2 * http_speed(url, STREAMS // 2, STREAM_TOKENS, STREAM_TOKENS)
+def half_decode_speed(url: str) -> float:
+    return http_speed(url, STREAMS // 2, STREAM_TOKENS, STREAM_TOKENS)
 
 
 def prefill_speed(url: str) -> float:
@@ -47,12 +48,12 @@ class Test:
     title: str
     flag: str
     speed: Callable[[str], float]
-    ceiling: Callable[[str], float] | None = None  # Of two ranks, measured on one process.
+    speed_apart: Callable[[str], float]  # Of each of two servers.
 
 
 TESTS = {
-    "pipeline": Test(f"{STREAMS} streams", "--pp", decode_speed, pipeline_ceiling),
-    "tensor": Test(f"Prefill of {PROMPT_TOKENS}", "--tp", prefill_speed),
+    "pipeline": Test(f"{STREAMS} streams", "--pp", decode_speed, half_decode_speed),
+    "tensor": Test(f"Prefill of {PROMPT_TOKENS}", "--tp", prefill_speed, prefill_speed),
 }
 
 
@@ -70,7 +71,12 @@ def serve(words: list[str], ranks: int, *flags: object) -> Iterator[str]:
         server.stop()
 
 
-def compare(test: Test, alone: str, split: str, rounds: int) -> bool:
+def ceiling(test: Test, servers: list[str]) -> float:
+    with ThreadPoolExecutor() as threads:
+        return len(servers) * min(threads.map(test.speed_apart, servers))
+
+
+def compare(test: Test, alone: str, other: str, split: str, rounds: int) -> bool:
     """Prints a row, and says whether it reaches the target."""
     speeds: dict[str, list[float]] = {alone: [], split: []}
     ceilings: list[float] = []
@@ -78,12 +84,12 @@ def compare(test: Test, alone: str, split: str, rounds: int) -> bool:
     for number in range(rounds):
         for url in [alone, split][:: -1 if number % 2 else 1]:
             speeds[url].append(test.speed(url))
-        ceilings.append(test.ceiling(alone) / speeds[alone][-1] if test.ceiling else 2)
+        ceilings.append(ceiling(test, [alone, other]) / speeds[alone][-1])
 
     ratios = [two / one for one, two in zip(speeds[alone], speeds[split], strict=True)]
     medians = f"{median(speeds[alone]):.1f} | {median(speeds[split]):.1f}"
     title = f"{test.title}, `{test.flag} 2`"
-    print(f"| {title} | {medians} | {spread(ratios)} | {median(ceilings):.2f} |", flush=True)
+    print(f"| {title} | {medians} | {spread(ratios)} | {spread(ceilings)} |", flush=True)
     return median(ratios) >= TARGET
 
 
@@ -99,10 +105,10 @@ def main() -> None:
     print("| Tokens a second | One thread | Two ranks | Ratio (range) | Ceiling |")
     print("|---|--:|--:|--:|--:|")
     reached = True
-    with serve(args.words, 1) as alone:
+    with serve(args.words, 1) as alone, serve(args.words, 1) as other:
         for test in [TESTS[args.only]] if args.only else TESTS.values():
             with serve(args.words, 2, test.flag, 2) as split:
-                reached &= compare(test, alone, split, args.rounds)
+                reached &= compare(test, alone, other, split, args.rounds)
 
     if not reached:
         sys.exit(f"a ratio is under {TARGET}")
