@@ -69,7 +69,8 @@ typedef struct BackendOps {
     /* out += linear(in). */
     void (*linear_add)(Backend *backend, Tensor out, Tensor in, const Linear *linear);
 
-    /* Stores the keys and values of `qkv`, then attends causally. Overwrites `qkv`. */
+    /* Stores the keys and values of `qkv`, and attends causally. Overwrites `qkv`.
+     * Spans run in any order, so none may read a page that another writes. */
     void (*attend)(Backend *backend, Tensor out, Tensor qkv, Tensor angles,
                    const Attention *attention, const Batch *batch);
 

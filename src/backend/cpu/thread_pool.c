@@ -29,7 +29,9 @@ struct ThreadPool {
     TaskFunction *function;
     const void *job;
 
+    /* A late thread may apply the last job's. That does no harm. */
     _Atomic uint32_t claim_max;
+
     _Atomic uint32_t generation;
     _Atomic uint32_t unfinished;
     _Atomic uint32_t sleepers;

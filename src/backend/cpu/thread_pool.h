@@ -25,7 +25,7 @@ void thread_pool_stop(ThreadPool *pool);
 void thread_pool_run(ThreadPool *pool, TaskFunction *function, const void *job,
                      uint32_t task_count);
 
-/* For short tasks of equal size. Threads claim several neighbours at once, as a claim waits for all
+/* For many tasks of equal size. Threads claim several neighbours at once, as a claim waits for all
  * earlier stores, and a task may fetch what the next one reads. */
 void thread_pool_run_even(ThreadPool *pool, TaskFunction *function, const void *job,
                           uint32_t task_count);

@@ -10,6 +10,8 @@
 
 #define ROWS_MAX 300
 #define LONG_CONTEXT 9300 /* Enough for the first of the ways to get a second stretch. */
+#define SEQUENCES 3
+#define SEQUENCE_ROWS (ROWS_MAX / SEQUENCES)
 #define INPUTS_MAX 80
 #define OUTPUTS_MAX 100
 
@@ -30,7 +32,8 @@ static void rig_open(Rig *rig, const Kernels *kernels, uint32_t threads, uint64_
     rig->ops = rig->backend->ops;
     rig->ops->take_workspace(
         rig->backend, &rig->arena,
-        &(OpBounds){.rows = ROWS_MAX, .spans = 1, .linear_inputs = INPUTS_MAX, .head_dim = 64});
+        &(OpBounds){
+            .rows = ROWS_MAX, .spans = SEQUENCES, .linear_inputs = INPUTS_MAX, .head_dim = 64});
 
     Error err;
     assert_ok(thread_pool_start(rig->cpu.host.pool, &err), err);
@@ -237,11 +240,104 @@ TEST(long_contexts_are_right_and_the_same_split_or_not) {
     }
 }
 
+typedef struct Company {
+    Attention attention;
+    Tensor qkv; /* SEQUENCE_ROWS for each sequence, as are the angles. */
+    Tensor angles;
+} Company;
+
+static void copy_rows(Tensor to, uint32_t to_row, Tensor from, uint32_t from_row, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++)
+        memcpy(row_at(to, to_row + i), row_at(from, from_row + i), from.columns * sizeof(float));
+}
+
+/* A step has a span for each unfinished sequence: half of them single rows, the rest up to
+ * `chunk_max`. */
+static Batch random_batch(Rig *rig, uint32_t *done, uint32_t chunk_max, Span *spans) {
+    static const uint32_t pages[SEQUENCES][4] = {{7, 0, 4, 9}, {2, 11, 5, 1}, {10, 3, 8, 6}};
+    static uint32_t row_spans[ROWS_MAX];
+    Batch batch = {.row_spans = row_spans, .spans = spans};
+
+    for (uint32_t i = 0; i < SEQUENCES; i++) {
+        uint32_t count = random_below(&rig->seed, 2) ? 1 : 1 + random_below(&rig->seed, chunk_max);
+        count = min_u32(count, SEQUENCE_ROWS - done[i]);
+        if (count == 0) continue;
+
+        spans[batch.span_count] = (Span){batch.row_count, count, done[i], pages[i], i};
+        for (uint32_t row = 0; row < count; row++) row_spans[batch.row_count++] = batch.span_count;
+        batch.span_count++;
+        done[i] += count;
+    }
+    return batch;
+}
+
+static uint32_t company_row(const Span *span) {
+    return span->slot * SEQUENCE_ROWS + span->first_position;
+}
+
+static Tensor attend_in_company(Rig *rig, const Company *company, uint32_t chunk_max) {
+    Attention attention = company->attention;
+    size_t page_bytes = attention.kv_head_count * attention_head_page_bytes(&attention);
+    attention.cache = rig->ops->take_store(&rig->arena, (uint32_t)4 * SEQUENCES,
+                                           max_u32(attention.ring_pages, 1) * page_bytes);
+
+    Tensor qkv = random_rows(rig, ROWS_MAX, company->qkv.columns);
+    Tensor angles = random_rows(rig, ROWS_MAX, company->angles.columns);
+    Tensor out = random_rows(rig, ROWS_MAX, attention.head_count * attention.head_dim);
+    Tensor all = random_rows(rig, ROWS_MAX, out.columns);
+
+    for (uint32_t done[SEQUENCES] = {0};;) {
+        Span spans[SEQUENCES];
+        Batch batch = random_batch(rig, done, chunk_max, spans);
+        if (batch.span_count == 0) return all;
+
+        for (const Span *span = spans; span < spans + batch.span_count; span++) {
+            copy_rows(qkv, span->first_row, company->qkv, company_row(span), span->row_count);
+            copy_rows(angles, span->first_row, company->angles, company_row(span), span->row_count);
+        }
+
+        rig->ops->attend(rig->backend, out, qkv, angles, &attention, &batch);
+
+        for (const Span *span = spans; span < spans + batch.span_count; span++)
+            copy_rows(all, company_row(span), out, span->first_row, span->row_count);
+    }
+}
+
+/* Rotation is in place, so a row that is stored twice shows, as does one that is missed. */
+TEST(short_and_long_spans_in_one_step_give_the_same_bits) {
+    static const Attention cases[] = {
+        {.head_count = 14, .kv_head_count = 2, .head_dim = 8},
+        {.head_count = 50, .kv_head_count = 1, .head_dim = 4},
+        {.head_count = 6, .kv_head_count = 2, .head_dim = 8, .window = 20},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Rig rig;
+        rig_open(&rig, kernels_supported(0), 3, 40);
+
+        Attention attention = cases[i];
+        attention.rotates = true;
+        if (attention.window > 0) attention.ring_pages = attention_ring_pages(attention.window);
+
+        uint32_t heads = attention.head_count + 2 * attention.kv_head_count;
+        Company company = {.attention = attention};
+        company.qkv = random_rows(&rig, ROWS_MAX, heads * attention.head_dim);
+        company.angles = random_rows(&rig, ROWS_MAX, attention.head_dim);
+
+        Tensor out = attend_in_company(&rig, &company, 1);
+        assert_true(isfinite(row_at(out, ROWS_MAX - 1)[0]));
+        assert_same_bits(out, attend_in_company(&rig, &company, 12));
+        assert_same_bits(out, attend_in_company(&rig, &company, 70));
+        rig_close(&rig);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linears_are_right_and_the_same_in_any_batch),
         cmocka_unit_test(attention_is_right_and_the_same_in_any_chunks),
         cmocka_unit_test(long_contexts_are_right_and_the_same_split_or_not),
+        cmocka_unit_test(short_and_long_spans_in_one_step_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,7 +7,7 @@
 #include "backend/cpu/thread_pool.h"
 
 #define THREADS 5
-#define TASKS_MAX 64
+#define TASKS_MAX 1000
 
 static uint32_t runs[TASKS_MAX];
 static _Atomic uint32_t finished;
@@ -30,11 +30,11 @@ TEST(every_task_runs_once_with_its_own_job) {
     uint64_t seed = 3;
 
     for (uint32_t job = 1; job <= 5000; job++) {
-        uint32_t count = random_below(&seed, TASKS_MAX);
+        uint32_t count = random_below(&seed, job % 10 < 2 ? TASKS_MAX : 64);
         memset(runs, 0, sizeof runs);
         if (job % 1000 == 0) usleep(20000); /* Long enough for the workers to fall asleep. */
 
-        thread_pool_run(pool, count_run, &job, count);
+        (job % 2 ? thread_pool_run : thread_pool_run_even)(pool, count_run, &job, count);
         for (uint32_t task = 0; task < TASKS_MAX; task++)
             assert_int_equal(runs[task], task < count ? job : 0);
     }

@@ -1,6 +1,7 @@
 /* Causal attention over the paged cache: sharing it out between threads.
  * A task is a span's queries for one KV head, or TASK_QUERIES of them. When those are too few to
- * keep the threads busy, as one long stream is, each way of its context is a task. */
+ * keep the threads busy, as one long stream is, each way of its context is a task.
+ * New tokens are stored by the task that reads them, or beforehand if several do. */
 #include "backend/cpu/attention/softmax.h"
 
 #define SPLIT_TASKS_PER_THREAD 2
@@ -128,7 +129,7 @@ static void whole_task(const void *context, uint32_t task, uint32_t thread) {
     ThreadScratch scratch = scratch_of(job, thread);
     Queries queries = find_queries(job, task, scratch.walk);
 
-    if (task + 1 < job->task_count) {
+    if (job->way_count == 1 && task + 1 < job->task_count) {
         Queries next = find_queries(job, task + 1, scratch.walk);
         queries.following = queries_first_keys(&next);
     }

@@ -43,6 +43,7 @@ typedef struct Queries {
     const uint8_t *following; /* Keys to fetch as a walk ends, or NULL. */
 } Queries;
 
+/* The page that a walk reads first. */
 const uint8_t *queries_first_keys(const Queries *queries);
 
 /* Before any walk. */

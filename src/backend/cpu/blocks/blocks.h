@@ -1,5 +1,4 @@
-/* blocks.h: matrices of ENCODING_BLOCKS. Each call does for them what its twin for the others does.
- */
+/* blocks.h: writing, reading and multiplying matrices of ENCODING_BLOCKS. */
 #ifndef SNUG_BACKEND_CPU_BLOCKS_BLOCKS_H
 #define SNUG_BACKEND_CPU_BLOCKS_BLOCKS_H
 
@@ -20,7 +19,10 @@ void blocks_read_row(const Tensor *matrix, const Runs *runs, size_t row, size_t 
                      float *out, size_t stride);
 
 /* product.c */
+
+/* Whether the inputs must be binary strips. */
 bool blocks_take_binary(const BlockKernels *kernels, const Tensor *matrix);
+
 void blocks_multiply(const Product *product, uint32_t group, const Tile *whole);
 
 #endif

@@ -40,8 +40,8 @@ typedef struct InputStrip {
 
 /* A strip is binary if its scale is a power of two. Then the last bit of its origin is worth one
  * scale, so integers that are added to the origin's bits come out as scaled floats, with no
- * multiplication. That costs up to one of the 8 bits, and is kept for the formats with factors,
- * whose inputs llama.cpp rounds more coarsely still. */
+ * multiplication. That costs up to one of the 8 bits. So only matrices that hold a format with
+ * factors take them: for those, llama.cpp loses more, by one scale for each 256 inputs. */
 #define STRIP_ORIGIN 0x1.8p23F
 
 /* As the type of a kernel's input, this stands for strips. */

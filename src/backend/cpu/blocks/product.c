@@ -3,7 +3,10 @@
 
 /* A few rows use weights as fast as memory gives them, and do best fetching just ahead. */
 #define STREAMING_LEAD (3 * KIB)
+
+/* How much of a slab they take at a time. */
 #define STREAMING_DEPTH 512
+_Static_assert(STREAMING_DEPTH % BLOCK_WEIGHTS_MAX == 0, "a piece is whole blocks");
 
 #define SHARED_PANEL_ROWS 16
 
@@ -104,6 +107,8 @@ static void multiply_sides(const Product *product, size_t group, const Side *con
 
     for (size_t column = 0; column < matrix->columns; column += BLOCK_SLAB_DEPTH) {
         slab.depth = min_size(BLOCK_SLAB_DEPTH, matrix->columns - column);
+
+        /* Both calls below use these fields up. */
         tile.input = (const uint8_t *)whole->input + column * dtype_bytes(DTYPE_STRIPS);
         tile.rows = whole->rows;
         tile.carried = NULL;

@@ -116,8 +116,11 @@ static inline void run_next_step(ToyPipeline *toy) {
     uint64_t contexts[ROWS_MAX] = {0};
 
     copy_slots(toy, step->restores, step->restore_count);
-    for (uint32_t i = 0; i < step->batch.span_count; i++)
-        run_span(toy, &step->batch, &step->batch.spans[i], contexts);
+
+    /* No span may count on another's having run. */
+    for (uint32_t i = 0, count = step->batch.span_count; i < count; i++)
+        run_span(toy, &step->batch, &step->batch.spans[toy->ran % 2 ? i : count - 1 - i], contexts);
+
     copy_slots(toy, step->saves, step->save_count);
     run_samples(kept, contexts);
 }
