@@ -43,7 +43,6 @@ void product_prepare(Product *product, const Kernels *kernels, const Tensor *mat
 
     if (matrix->encoding == ENCODING_BLOCKS) {
         product->input_dtype = DTYPE_STRIPS;
-        product->is_binary = blocks_take_binary(kernels->blocks, matrix);
         runs_lay_out(matrix, &product->runs);
         return;
     }
@@ -132,7 +131,9 @@ void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride
     size_t element_bytes = dtype_bytes(dtype);
     uint8_t *out = (uint8_t *)input + row * stride * element_bytes;
 
-    if (dtype == DTYPE_BF16)
+    if (dtype == DTYPE_STRIPS)
+        kernels->blocks->to_strips((InputStrip *)out, values, count);
+    else if (dtype == DTYPE_BF16)
         kernels->to_bf16((uint16_t *)out, values, count);
     else
         memcpy(out, values, count * sizeof *values);
@@ -142,14 +143,5 @@ void store_input(const Kernels *kernels, DType dtype, void *input, size_t stride
 
 void product_store_input(const Product *product, void *input, size_t stride, size_t row,
                          const float *values, uint32_t count) {
-    if (product->input_dtype != DTYPE_STRIPS) {
-        store_input(product->kernels, product->input_dtype, input, stride, row, values, count);
-        return;
-    }
-
-    InputStrip *out = (InputStrip *)((uint8_t *)input + row * stride * dtype_bytes(DTYPE_STRIPS));
-    if (product->is_binary)
-        product->kernels->blocks->to_binary_strips(out, values, count);
-    else
-        product->kernels->blocks->to_strips(out, values, count);
+    store_input(product->kernels, product->input_dtype, input, stride, row, values, count);
 }

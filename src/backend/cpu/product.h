@@ -10,10 +10,7 @@ typedef struct Product {
     const Kernels *kernels;
     const Tensor *matrix;
     DType input_dtype;
-
-    /* For blocks only. */
-    bool is_binary;
-    Runs runs;
+    Runs runs; /* For blocks only. */
 } Product;
 
 void product_prepare(Product *product, const Kernels *kernels, const Tensor *matrix);

@@ -198,30 +198,6 @@ TEST(inputs_round_to_the_nearest_of_255_levels) {
     }
 }
 
-TEST(binary_strips_round_to_the_finest_power_of_two_that_fits) {
-    for (uint64_t level = 0, seed = 0; kernels_supported(level); level++) {
-        const BlockKernels *kernels = kernels_supported(level)->blocks;
-
-        for (int power = -90; kernels->to_binary_strips && power < 90; power++) {
-            float in[STRIP_DEPTH];
-            float largest = 0;
-            for (size_t k = 0; k < STRIP_DEPTH; k++) {
-                in[k] = ldexpf(random_float(&seed) * (float)(100 + power), power);
-                largest = fmaxf(largest, fabsf(in[k]));
-            }
-
-            InputStrip strip;
-            int exponent;
-            kernels->to_binary_strips(&strip, in, STRIP_DEPTH);
-
-            assert_true(frexpf(strip.scale, &exponent) == 0.5F);
-            assert_true(largest / strip.scale > 63.5F);
-            for (size_t k = 0; k < STRIP_DEPTH; k++)
-                assert_true(fabsf(strip.codes[k] - in[k] / strip.scale) <= 0.5F);
-        }
-    }
-}
-
 static void check_odd_inputs(Sample *sample) {
     static Inputs in;
     for (size_t k = 0; k < STRIP_DEPTH; k++) {
@@ -284,7 +260,6 @@ int main(void) {
         cmocka_unit_test(products_are_right_and_the_same_for_any_number_of_rows),
         cmocka_unit_test(embeddings_and_panels_read_back_exactly),
         cmocka_unit_test(inputs_round_to_the_nearest_of_255_levels),
-        cmocka_unit_test(binary_strips_round_to_the_finest_power_of_two_that_fits),
         cmocka_unit_test(zeros_give_zero_and_overflow_is_not_hidden),
         cmocka_unit_test(plain_rows_and_columns_round_alike),
         cmocka_unit_test(packing_adds_under_a_fiftieth_to_the_stored_size),

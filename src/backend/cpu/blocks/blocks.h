@@ -19,10 +19,6 @@ void blocks_read_row(const Tensor *matrix, const Runs *runs, size_t row, size_t 
                      float *out, size_t stride);
 
 /* product.c */
-
-/* Whether the inputs must be binary strips. */
-bool blocks_take_binary(const BlockKernels *kernels, const Tensor *matrix);
-
 void blocks_multiply(const Product *product, uint32_t group, const Tile *whole);
 
 #endif

@@ -4,5 +4,5 @@
 #include "backend/cpu/vector/avx512_ints.h"
 #include "backend/cpu/vector/strips.h"
 
-const BlockKernels block_kernels_avx512 = STRIP_KERNELS;
+const BlockKernels block_kernels_avx512 = {DOT_TILE_ROWS, to_strips, read_scales, multiply_strips};
 #endif

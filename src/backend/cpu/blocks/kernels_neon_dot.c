@@ -4,5 +4,6 @@
 #include "backend/cpu/vector/neon_ints.h"
 #include "backend/cpu/vector/strips.h"
 
-const BlockKernels block_kernels_neon_dot = STRIP_KERNELS;
+const BlockKernels block_kernels_neon_dot = {DOT_TILE_ROWS, to_strips, read_scales,
+                                             multiply_strips};
 #endif

@@ -98,4 +98,4 @@ static void multiply(const BlockTile *tile) {
     }
 }
 
-const BlockKernels block_kernels_reference = {ROWS_MAX, to_strips, NULL, read_scales, multiply};
+const BlockKernels block_kernels_reference = {ROWS_MAX, to_strips, read_scales, multiply};

@@ -29,20 +29,11 @@ typedef struct InputStrip {
     int8_t codes[STRIP_DEPTH];
     float scale;
     float sums[3];
-    union {
-        int32_t biases[3]; /* INPUT_BIAS times the sum of the codes. */
-        float ends[3];     /* In a binary strip: the origin, less the bias times the scale. */
-    };
-    float origin; /* In a binary strip: STRIP_ORIGIN times the scale. */
+    int32_t biases[3]; /* INPUT_BIAS times the sum of the codes. */
+    int32_t padding;
 } InputStrip;
 
 #define BOTH_HALVES 2
-
-/* A strip is binary if its scale is a power of two. Then the last bit of its origin is worth one
- * scale, so integers that are added to the origin's bits come out as scaled floats, with no
- * multiplication. That costs up to one of the 8 bits. So only matrices that hold a format with
- * factors take them: for those, llama.cpp loses more, by one scale for each 256 inputs. */
-#define STRIP_ORIGIN 0x1.8p23F
 
 /* As the type of a kernel's input, this stands for strips. */
 #define DTYPE_STRIPS DTYPE_OTHER
@@ -116,7 +107,6 @@ typedef struct BlockTile {
     const uint8_t *input; /* Strips. */
     size_t input_stride;  /* In bytes. */
     uint32_t rows;
-    bool is_binary;
 
     const uint8_t *codes[GROUP_PANELS];
     SlabScales *scales;
@@ -136,9 +126,6 @@ typedef struct BlockTile {
 typedef struct BlockKernels {
     uint32_t rows_max;
     void (*to_strips)(InputStrip *out, const float *in, size_t count);
-
-    /* For a matrix that has any format with factors. NULL where binary strips gain nothing. */
-    void (*to_binary_strips)(InputStrip *out, const float *in, size_t count);
 
     /* Fills the columns of one panel, `side`, and fetches a line from `ahead` on for each strip. */
     void (*read_scales)(SlabScales *out, size_t side, const BlockFormat *format,

@@ -10,12 +10,6 @@ _Static_assert(STREAMING_DEPTH % BLOCK_WEIGHTS_MAX == 0, "a piece is whole block
 
 #define SHARED_PANEL_ROWS 16
 
-bool blocks_take_binary(const BlockKernels *kernels, const Tensor *matrix) {
-    for (size_t i = 0; kernels->to_binary_strips && i < BLOCK_RUNS_MAX; i++)
-        if (block_formats[matrix->runs[i].type].factor_bits > 0) return true;
-    return false;
-}
-
 /* Where a group's two panels have got to. */
 typedef struct SlabPair {
     const uint8_t *bytes[GROUP_PANELS];
@@ -99,7 +93,6 @@ static void multiply_sides(const Product *product, size_t group, const Side *con
     BlockTile tile;
     tile.format = sides[0]->format;
     tile.input_stride = whole->input_stride * dtype_bytes(DTYPE_STRIPS);
-    tile.is_binary = product->is_binary;
     tile.scales = &scales;
 
     SlabPair slab = {.bytes = {side_slab(matrix, sides[0], group, 0).bytes,

@@ -8,9 +8,6 @@
 #define DOT_SUMS_MAX 4
 #define DOT_TILE_ROWS 4
 
-/* Whether binary strips save time here. If so, dots_add_to must exist. */
-#define DOTS_TAKE_BINARY false
-
 typedef struct Ints {
     __m256i low;
     __m256i high;

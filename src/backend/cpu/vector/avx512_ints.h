@@ -7,9 +7,6 @@
 #define DOT_SUMS_MAX 12
 #define DOT_TILE_ROWS 6
 
-/* Dot products and float multiplications share two pipes here, and those set the pace. */
-#define DOTS_TAKE_BINARY true
-
 typedef __m512i Ints;
 
 static inline Ints ints_of(uint32_t word) {
@@ -92,20 +89,6 @@ static inline Ints dots_add(Ints dots, Ints operand, const int8_t *quad, uint32_
 static inline Vec dots_end(Ints dots, const int32_t *bias, uint32_t bits) {
     (void)bias, (void)bits;
     return _mm512_cvtepi32_ps(dots);
-}
-
-/* sum + (dots - end) × scale, for dots that began at a binary strip's origin. */
-static inline Vec dots_add_to(Vec sum, Ints dots, Vec end, Vec scale) {
-#ifdef __AVX512VNNI__
-    /* As one step, or GCC subtracts for all rows first, and runs out of registers. */
-    Vec product;
-    __asm__ volatile("vsubps %3, %2, %1\n\tvfmadd231ps %4, %1, %0"
-                     : "+v"(sum), "=&v"(product)
-                     : "v"(dots), "v"(end), "v"(scale));
-    return sum;
-#else
-    return vec_fma(vec_sub(_mm512_castsi512_ps(dots), end), scale, sum);
-#endif
 }
 
 #endif

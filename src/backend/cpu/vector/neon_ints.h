@@ -10,8 +10,6 @@
 #define DOT_SUMS_MAX 2
 #define DOT_TILE_ROWS 4
 
-#define DOTS_TAKE_BINARY false
-
 static inline Ints ints_of(uint32_t word) {
     uint32x4_t spread = vdupq_n_u32(word);
     return (Ints){spread, spread, spread, spread};

@@ -11,7 +11,6 @@ typedef struct StripShape {
     uint32_t code_bits;
     bool looks_up;
     bool has_minimum;
-    bool is_binary;
     size_t groups; /* In a strip. */
     size_t rows;
     size_t panels;
@@ -133,60 +132,6 @@ SPECIALISED void add_group(StripSums sums, const Strip *strip, StripShape shape,
     }
 
     if (shape.has_minimum) add_minimums(sums, strip, shape, group, part);
-}
-
-#if DOTS_TAKE_BINARY
-
-/* The dots run on from the first half through the second. So what they hold after the first is
- * scaled by the difference of the halves' scales. */
-SPECIALISED void add_binary_group(StripSums sums, StripDots dots, const Strip *strip,
-                                  StripShape shape, size_t group) {
-    bool is_last = group + 1 == shape.groups;
-    size_t quads = STRIP_QUADS / shape.groups;
-    UNROLLED for (size_t i = 0; i < quads; i++) add_quad(dots, strip, shape, group * quads + i);
-
-    UNROLLED for (size_t row = 0; row < shape.rows; row++) {
-        Vec end = vec_of(input_of(strip, row)->ends[is_last ? BOTH_HALVES : 0]);
-
-        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
-            const float *scales = strip->scales + group * GROUP_WIDTH + p * PANEL_WIDTH;
-            Vec scale = vec_load(scales);
-            if (!is_last) scale = vec_sub(scale, vec_load(scales + GROUP_WIDTH));
-
-            sums[row][p] = dots_add_to(sums[row][p], dots[row][p], end, scale);
-        }
-    }
-
-    if (shape.has_minimum)
-        add_minimums(sums, strip, shape, group, shape.groups == 1 ? BOTH_HALVES : group);
-}
-
-SPECIALISED void add_binary_strip(StripSums sums, const Strip *strip, StripShape shape) {
-    StripDots dots;
-
-    UNROLLED for (size_t row = 0; row < shape.rows; row++) {
-        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
-            dots[row][p] = ints_of(float_bits(input_of(strip, row)->origin));
-        }
-    }
-
-    UNROLLED for (size_t group = 0; group < shape.groups; group++) {
-        add_binary_group(sums, dots, strip, shape, group);
-    }
-}
-
-#endif
-
-SPECIALISED void add_strip(StripSums sums, const Strip *strip, StripShape shape) {
-#if DOTS_TAKE_BINARY
-    if (shape.is_binary) {
-        add_binary_strip(sums, strip, shape);
-        return;
-    }
-#endif
-    UNROLLED for (size_t group = 0; group < shape.groups; group++) {
-        add_group(sums, strip, shape, group);
-    }
 }
 
 #endif

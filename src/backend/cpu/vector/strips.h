@@ -71,7 +71,9 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         ahead[0] += tile.prefetch_step;
         ahead[1] += tile.prefetch_step;
 
-        add_strip(sums, &strip, shape);
+        UNROLLED for (size_t group = 0; group < shape.groups; group++) {
+            add_group(sums, &strip, shape, group);
+        }
 
         strip.input += sizeof(InputStrip);
         strip.codes[0] += shape.code_bits * WORD_BYTES;
@@ -94,7 +96,7 @@ SPECIALISED void multiply_strip_rows(const BlockTile *tile, StripShape shape, si
 }
 
 SPECIALISED void multiply_strips_as(const BlockTile *tile, StripShape shape) {
-    CHECK(tile->is_binary == shape.is_binary && tile->format->has_minimum == shape.has_minimum);
+    CHECK(tile->format->has_minimum == shape.has_minimum);
     CHECK(tile->rows <= DOT_TILE_ROWS && tile->format->group * shape.groups == STRIP_DEPTH);
 
     switch (tile->rows) {
@@ -108,29 +110,11 @@ SPECIALISED void multiply_strips_as(const BlockTile *tile, StripShape shape) {
     }
 }
 
-/* These may lie in a matrix with or without factors, and so get either kind of input. */
-SPECIALISED void multiply_whole_strips(const BlockTile *tile, StripShape shape) {
-    shape.groups = 1;
-
-    if (DOTS_TAKE_BINARY && tile->is_binary) {
-        shape.is_binary = true;
-        multiply_strips_as(tile, shape);
-    } else {
-        multiply_strips_as(tile, shape);
-    }
-}
-
-SPECIALISED void multiply_half_strips(const BlockTile *tile, StripShape shape) {
-    shape.groups = 2;
-    shape.is_binary = DOTS_TAKE_BINARY;
-    multiply_strips_as(tile, shape);
-}
-
 static void multiply_with_minimums(const BlockTile *tile) {
     switch (tile->format->code_bits) {
-    case 2: multiply_half_strips(tile, (StripShape){2, .has_minimum = true}); break;
-    case 4: multiply_whole_strips(tile, (StripShape){4, .has_minimum = true}); break;
-    default: multiply_whole_strips(tile, (StripShape){5, .has_minimum = true}); break;
+    case 2: multiply_strips_as(tile, (StripShape){2, .has_minimum = true, .groups = 2}); break;
+    case 4: multiply_strips_as(tile, (StripShape){4, .has_minimum = true, .groups = 1}); break;
+    default: multiply_strips_as(tile, (StripShape){5, .has_minimum = true, .groups = 1}); break;
     }
 }
 
@@ -141,23 +125,13 @@ static void multiply_strips(const BlockTile *tile) {
     }
 
     switch (tile->format->values ? 0 : tile->format->code_bits) {
-    case 3: multiply_half_strips(tile, (StripShape){.code_bits = 3}); break;
-    case 4: multiply_whole_strips(tile, (StripShape){.code_bits = 4}); break;
-    case 5: multiply_whole_strips(tile, (StripShape){.code_bits = 5}); break;
-    case 6: multiply_half_strips(tile, (StripShape){.code_bits = 6}); break;
-    case 8: multiply_whole_strips(tile, (StripShape){.code_bits = 8}); break;
-    default: multiply_whole_strips(tile, (StripShape){4, .looks_up = true}); break;
+    case 3: multiply_strips_as(tile, (StripShape){3, .groups = 2}); break;
+    case 4: multiply_strips_as(tile, (StripShape){4, .groups = 1}); break;
+    case 5: multiply_strips_as(tile, (StripShape){5, .groups = 1}); break;
+    case 6: multiply_strips_as(tile, (StripShape){6, .groups = 2}); break;
+    case 8: multiply_strips_as(tile, (StripShape){8, .groups = 1}); break;
+    default: multiply_strips_as(tile, (StripShape){4, .looks_up = true, .groups = 1}); break;
     }
 }
-
-// clang-format off
-#define STRIP_KERNELS {                                                        \
-    .rows_max = DOT_TILE_ROWS,                                                 \
-    .to_strips = to_strips,                                                    \
-    .to_binary_strips = DOTS_TAKE_BINARY ? to_binary_strips : NULL,            \
-    .read_scales = read_scales,                                                \
-    .multiply = multiply_strips,                                               \
-}
-// clang-format on
 
 #endif
