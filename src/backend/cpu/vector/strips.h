@@ -32,7 +32,7 @@ SPECIALISED void fetch_step(const uint8_t *const *firsts, size_t bytes, StripSha
     }
 
     fetch_lines(firsts, shape, 0, 2);
-    if (bytes > 2 * CACHE_LINE) fetch_lines(firsts, shape, 2, shape.code_bits + 1);
+    if (bytes > (size_t)2 * CACHE_LINE) fetch_lines(firsts, shape, 2, shape.code_bits + 1);
 }
 
 SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size_t first_panel) {
