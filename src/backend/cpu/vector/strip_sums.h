@@ -95,10 +95,13 @@ SPECIALISED void add_quad(StripDots dots, const Strip *strip, StripShape shape, 
     __asm__ volatile("" ::: "memory");
 }
 
-SPECIALISED void add_minimums(StripSums sums, const Strip *strip, StripShape shape, size_t group,
-                              size_t part) {
+SPECIALISED size_t part_of(StripShape shape, size_t group) {
+    return shape.groups == 1 ? BOTH_HALVES : group;
+}
+
+SPECIALISED void add_minimums(StripSums sums, const Strip *strip, StripShape shape, size_t group) {
     UNROLLED for (size_t row = 0; row < shape.rows; row++) {
-        Vec input_sum = vec_of(input_of(strip, row)->sums[part]);
+        Vec input_sum = vec_of(input_of(strip, row)->sums[part_of(shape, group)]);
 
         UNROLLED for (size_t p = 0; p < shape.panels; p++) {
             Vec minimum = vec_load(strip->minimums + group * GROUP_WIDTH + p * PANEL_WIDTH);
@@ -107,9 +110,9 @@ SPECIALISED void add_minimums(StripSums sums, const Strip *strip, StripShape sha
     }
 }
 
-/* The depths that share a scale: a strip, or half of one. */
-SPECIALISED void add_group(StripSums sums, const Strip *strip, StripShape shape, size_t group) {
-    size_t part = shape.groups == 1 ? BOTH_HALVES : group;
+/* The depths that share a weight's scale: a strip, or half of one. The first starts `products`. */
+SPECIALISED void add_group(StripSums products, const Strip *strip, StripShape shape, size_t group) {
+    size_t part = part_of(shape, group);
     size_t quads = STRIP_QUADS / shape.groups;
     StripDots dots;
 
@@ -127,11 +130,31 @@ SPECIALISED void add_group(StripSums sums, const Strip *strip, StripShape shape,
         UNROLLED for (size_t p = 0; p < shape.panels; p++) {
             Vec dot = dots_end(dots[row][p], &input->biases[part], operand_bits(shape));
             Vec scale = vec_load(strip->scales + group * GROUP_WIDTH + p * PANEL_WIDTH);
-            sums[row][p] = vec_fma(vec_mul(dot, scale), vec_of(input->scale), sums[row][p]);
+            products[row][p] =
+                group == 0 ? vec_mul(dot, scale) : vec_fma(dot, scale, products[row][p]);
+        }
+    }
+}
+
+SPECIALISED void add_strip(StripSums sums, const Strip *strip, StripShape shape) {
+    StripSums products;
+    UNROLLED for (size_t group = 0; group < shape.groups; group++) {
+        add_group(products, strip, shape, group);
+    }
+
+    UNROLLED for (size_t row = 0; row < shape.rows; row++) {
+        Vec scale = vec_of(input_of(strip, row)->scale);
+
+        UNROLLED for (size_t p = 0; p < shape.panels; p++) {
+            sums[row][p] = vec_fma(products[row][p], scale, sums[row][p]);
         }
     }
 
-    if (shape.has_minimum) add_minimums(sums, strip, shape, group, part);
+    if (!shape.has_minimum) return;
+
+    UNROLLED for (size_t group = 0; group < shape.groups; group++) {
+        add_minimums(sums, strip, shape, group);
+    }
 }
 
 #endif

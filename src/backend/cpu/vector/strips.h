@@ -32,7 +32,10 @@ SPECIALISED void fetch_step(const uint8_t *const *firsts, size_t bytes, StripSha
     }
 
     fetch_lines(firsts, shape, 0, 2);
-    if (bytes > (size_t)2 * CACHE_LINE) fetch_lines(firsts, shape, 2, shape.code_bits + 1);
+    if (bytes <= (size_t)2 * CACHE_LINE) return;
+
+    fetch_lines(firsts, shape, 2, 3);
+    if (bytes > (size_t)3 * CACHE_LINE) fetch_lines(firsts, shape, 3, shape.code_bits + 1);
 }
 
 SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size_t first_panel) {
@@ -71,9 +74,7 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
         ahead[0] += tile.prefetch_step;
         ahead[1] += tile.prefetch_step;
 
-        UNROLLED for (size_t group = 0; group < shape.groups; group++) {
-            add_group(sums, &strip, shape, group);
-        }
+        add_strip(sums, &strip, shape);
 
         strip.input += sizeof(InputStrip);
         strip.codes[0] += shape.code_bits * WORD_BYTES;
