@@ -119,12 +119,14 @@ static void store_value(void *values, bool is_fp8, const uint16_t *value, size_t
                         bool is_last) {
     bool clears_next = is_last && token % 2 == 0;
 
-    for (size_t d = 0; d < dim; d++) {
-        size_t panel = d / PANEL_WIDTH * PANEL_WIDTH * KV_PAGE_TOKENS;
-        size_t index = panel + panel_index(DTYPE_BF16, d % PANEL_WIDTH, token);
+    for (size_t first = 0; first < dim; first += PANEL_WIDTH) {
+        size_t start = first * KV_PAGE_TOKENS + panel_index(DTYPE_BF16, 0, token);
+        size_t count = min_size(PANEL_WIDTH, dim - first);
 
-        cache_put(values, is_fp8, index, value[d]);
-        if (clears_next) cache_put(values, is_fp8, index + 1, 0);
+        for (size_t i = 0; i < count; i++) {
+            cache_put(values, is_fp8, start + 2 * i, value[first + i]);
+            if (clears_next) cache_put(values, is_fp8, start + 2 * i + 1, 0);
+        }
     }
 }
 
