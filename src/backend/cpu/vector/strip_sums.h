@@ -4,7 +4,7 @@
 #define SNUG_BACKEND_CPU_VECTOR_STRIP_SUMS_H
 
 #include "backend/cpu/blocks/panel.h"
-#include "backend/cpu/vector/specialise.h"
+#include "backend/cpu/vector/fetch.h"
 
 /* What is constant in one copy of the kernel. */
 typedef struct StripShape {
@@ -21,6 +21,7 @@ typedef struct Strip {
     const uint8_t *input;
     size_t input_stride;
     const uint8_t *codes[GROUP_PANELS];
+    const uint8_t *ahead[GROUP_PANELS]; /* What to fetch meanwhile. */
     Table table;
     const float *scales;
     const float *minimums;
@@ -77,7 +78,20 @@ SPECIALISED Ints load_operand(const Strip *strip, StripShape shape, size_t panel
     return dots_operand(codes, bits);
 }
 
+/* A stream fetches a line for each word of codes. It spreads them over the strip, as the CPU drops
+ * fetches when its queue is full. */
+SPECIALISED void fetch_for_quad(const Strip *strip, StripShape shape, size_t quad) {
+    size_t line = quad * shape.code_bits / STRIP_QUADS;
+    if (line == (quad + 1) * shape.code_bits / STRIP_QUADS) return;
+
+    UNROLLED for (size_t p = 0; p < shape.panels; p++) {
+        fetch_near(strip->ahead[p] + line * CACHE_LINE);
+    }
+}
+
 SPECIALISED void add_quad(StripDots dots, const Strip *strip, StripShape shape, size_t quad) {
+    if (shape.rows <= TILE_STREAMING_ROWS) fetch_for_quad(strip, shape, quad);
+
     Ints operands[GROUP_PANELS];
     UNROLLED for (size_t p = 0; p < shape.panels; p++) {
         operands[p] = load_operand(strip, shape, p, quad);

@@ -24,13 +24,8 @@ SPECIALISED void fetch_lines(const uint8_t *const *firsts, StripShape shape, siz
     }
 }
 
-/* Fetching a line twice costs less than a loop. A stream's step is at most a strip of codes. */
+/* Fetching a line twice costs less than a loop. */
 SPECIALISED void fetch_step(const uint8_t *const *firsts, size_t bytes, StripShape shape) {
-    if (shape.rows <= TILE_STREAMING_ROWS) {
-        fetch_lines(firsts, shape, 0, shape.code_bits);
-        return;
-    }
-
     fetch_lines(firsts, shape, 0, 2);
     if (bytes <= (size_t)2 * CACHE_LINE) return;
 
@@ -65,17 +60,16 @@ SPECIALISED void multiply_panels(const BlockTile *shared, StripShape shape, size
 
     fetch_outputs(tile.output + column, tile.output_stride, shape.rows, shape.panels);
 
-    const uint8_t *ahead[GROUP_PANELS] = {strip.codes[0] + tile.prefetch_lead,
-                                          strip.codes[1] + tile.prefetch_lead};
+    strip.ahead[0] = strip.codes[0] + tile.prefetch_lead;
+    strip.ahead[1] = strip.codes[1] + tile.prefetch_lead;
     const uint8_t *end = tile.input + tile.strip_count * sizeof(InputStrip);
 
     while (strip.input < end) {
-        fetch_step(ahead, tile.prefetch_step, shape);
-        ahead[0] += tile.prefetch_step;
-        ahead[1] += tile.prefetch_step;
-
+        if (shape.rows > TILE_STREAMING_ROWS) fetch_step(strip.ahead, tile.prefetch_step, shape);
         add_strip(sums, &strip, shape);
 
+        strip.ahead[0] += tile.prefetch_step;
+        strip.ahead[1] += tile.prefetch_step;
         strip.input += sizeof(InputStrip);
         strip.codes[0] += shape.code_bits * WORD_BYTES;
         strip.codes[1] += shape.code_bits * WORD_BYTES;
