@@ -20,6 +20,10 @@ KEY = "snug1-000102030405060708090a0b0c0d0e0f"
 KEY += hmac.digest(bytes(range(16)), b"snug check", "sha256")[:2].hex()
 NO_LEASE = bytes(56)
 
+# Each frame is within the cap, and `cut_short` keeps the last ones from arriving.
+ENDLESS_FRAMES = [bytes(60_000)] * 100
+CUT_BYTES = 4 << 20
+
 Kind = IntEnum(
     "Kind",
     "HELLO REFUSAL DISMISSAL PING ORDER ANSWER STEP PONG READY ROOM ASK OUTPUT FAREWELL",
@@ -59,12 +63,39 @@ def opened(kind):
 
 
 @contextlib.contextmanager
-def mock_worker(cluster):
+def mock_worker(cluster, address=None):
     with opened(zmq.DEALER) as peer:
         peer.curve_serverkey = key_pair(cluster.key, b"snug head")[0]
         peer.curve_publickey, peer.curve_secretkey = key_pair(cluster.key, b"snug workers")
-        peer.connect(f"tcp://{cluster.address}")
+        peer.connect(f"tcp://{address or cluster.address}")
         yield peer
+
+
+@contextlib.contextmanager
+def cut_short(address):
+    """Gives an address that leads to this one. What comes after CUT_BYTES is thrown away."""
+    host, port = address.split(":")
+
+    def forward(listener):
+        with (
+            listener.accept()[0] as near,
+            socket.create_connection((host, int(port))) as far,
+            contextlib.suppress(ConnectionError),
+        ):
+            passed = 0
+            while ready := select.select([near, far], [], [], 120)[0]:
+                data = ready[0].recv(1 << 16)
+                if not data:
+                    return
+                if passed < CUT_BYTES:
+                    (far if ready[0] is near else near).sendall(data)
+                passed += len(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
+        listener.settimeout(120)
+        forwarding = pool.submit(forward, listener)
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+        forwarding.result()
 
 
 def hear(peer, wanted):
@@ -179,6 +210,19 @@ def test_an_oversized_frame_ends_its_connection(serving):
         peer.disable_monitor()
 
 
+def test_a_message_that_does_not_end_ends_its_connection(serving):
+    with (
+        cut_short(serving.address) as address,
+        mock_worker(serving, address) as peer,
+        peer.get_monitor_socket(zmq.EVENT_DISCONNECTED) as watch,
+    ):
+        peer.send_multipart(ENDLESS_FRAMES)
+        assert watch.poll(60_000)
+        peer.disable_monitor()
+
+    serving.wait_for(lambda: "message does not end" in serving.head.log)
+
+
 def test_a_peers_name_stays_text(serving):
     with mock_worker(serving) as peer:
         peer.send(hello(b'\x1b[2J"<b>\xff', memory=(1 << 64) - 2))
@@ -279,6 +323,24 @@ def test_a_worker_whose_memory_has_gone_is_planned_around(tiny, tmp_path):
         check_serves(cluster)
 
 
+@contextlib.contextmanager
+def mock_head():
+    with opened(zmq.ROUTER) as head:
+        head.curve_server, head.curve_secretkey = True, key_pair(KEY, b"snug head")[1]
+        yield head, f"127.0.0.1:{head.bind_to_random_port('tcp://127.0.0.1')}"
+
+
+def check_leaves(folder, head, address, frames, reason):
+    worker = Worker(folder, address, "--cluster-key", KEY, "--threads", 1)
+    try:
+        route, greeting = head.recv_multipart()
+        assert greeting.startswith(message(Kind.HELLO, struct.pack("<I", VERSION)))
+        head.send_multipart([route, *frames])
+        assert worker.wait() == 1 and reason in worker.log
+    finally:
+        worker.kill()
+
+
 @pytest.mark.parametrize(
     ("frame", "reason"),
     [
@@ -290,15 +352,10 @@ def test_a_worker_whose_memory_has_gone_is_planned_around(tiny, tmp_path):
     ],
 )
 def test_a_worker_leaves_a_head_that_refuses_it_or_breaks_the_protocol(tmp_path, frame, reason):
-    with opened(zmq.ROUTER) as head:
-        head.curve_server, head.curve_secretkey = True, key_pair(KEY, b"snug head")[1]
-        address = f"127.0.0.1:{head.bind_to_random_port('tcp://127.0.0.1')}"
+    with mock_head() as (head, address):
+        check_leaves(tmp_path, head, address, [frame], reason)
 
-        worker = Worker(tmp_path, address, "--cluster-key", KEY, "--threads", 1)
-        try:
-            route, greeting = head.recv_multipart()
-            assert greeting.startswith(message(Kind.HELLO, struct.pack("<I", VERSION)))
-            head.send_multipart([route, frame])
-            assert worker.wait() == 1 and reason in worker.log
-        finally:
-            worker.kill()
+
+def test_a_worker_leaves_a_head_whose_message_does_not_end(tmp_path):
+    with mock_head() as (head, direct), cut_short(direct) as address:
+        check_leaves(tmp_path, head, address, ENDLESS_FRAMES, "message does not end")

@@ -13,7 +13,7 @@
     EACH(bind) EACH(connect) EACH(getsockopt) EACH(setsockopt) \
     EACH(send) EACH(recv) EACH(poll) EACH(strerror) \
     EACH(msg_init) EACH(msg_init_size) EACH(msg_close) EACH(msg_send) EACH(msg_recv) \
-    EACH(msg_data) EACH(msg_size) EACH(msg_more) EACH(msg_gets) \
+    EACH(msg_data) EACH(msg_size) EACH(msg_more) EACH(msg_get) EACH(msg_gets) \
     EACH(curve_public) EACH(z85_encode) EACH(z85_decode)
 /* clang-format on */
 

@@ -138,11 +138,37 @@ static void hang_up(const Gate *gate, int descriptor) {
         shutdown(descriptor, SHUT_RDWR);
 }
 
+static Meter *find_meter(Gate *gate, int descriptor) {
+    for (uint32_t i = 0; i < gate->meter_count; i++)
+        if (gate->meters[i].descriptor == descriptor) return &gate->meters[i];
+    return NULL;
+}
+
+static void remove_meter(Gate *gate, Meter *meter) {
+    if (meter) *meter = gate->meters[--gate->meter_count];
+}
+
+void gate_check_meters(Gate *gate) {
+    for (uint32_t i = gate->meter_count; i-- > 0;) {
+        Meter *meter = &gate->meters[i];
+        if (!meter_has_tripped(meter)) continue;
+
+        log_warning("hung up on a peer whose message does not end");
+        hang_up(gate, meter->descriptor);
+        remove_meter(gate, meter);
+    }
+}
+
 static void take_event(Gate *gate, SocketEvent event, uint32_t member_count) {
+    CHECK(member_count <= LENDERS_MAX);
+
     if (event.kind == ZMQ_EVENT_ACCEPTED) {
-        if (++gate->connection_count > member_count + STRANGERS_MAX) hang_up(gate, event.value);
+        if (gate->meter_count < member_count + STRANGERS_MAX)
+            gate->meters[gate->meter_count++] = (Meter){.descriptor = event.value};
+        else
+            hang_up(gate, event.value);
     } else if (event.kind == ZMQ_EVENT_DISCONNECTED) {
-        gate->connection_count -= gate->connection_count > 0;
+        remove_meter(gate, find_meter(gate, event.value));
     } else if (os_seconds() >= gate->next_warning) {
         gate->next_warning = os_seconds() + WARNING_SECONDS;
         log_warning("refused a peer that does not have this cluster's key");
@@ -172,6 +198,9 @@ bool gate_receive(Gate *gate, Arrival *arrival) {
     Route *route = &arrival->route;
     int length = zmq.recv(gate->router, route->bytes, sizeof route->bytes, ZMQ_DONTWAIT);
     if (length < 0 || !socket_receive(gate->router, &gate->frame)) return false;
+
+    Meter *meter = find_meter(gate, zmq.msg_get(&gate->frame, ZMQ_SRCFD));
+    if (meter) meter_reset(meter);
 
     route->length = (uint8_t)min_size((size_t)length, sizeof route->bytes);
     arrival->bytes = frame_bytes(&gate->frame);

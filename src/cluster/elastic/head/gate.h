@@ -4,6 +4,8 @@
 
 #include "base/waker.h"
 #include "cluster/access/beacon.h"
+#include "cluster/allocate/lender.h"
+#include "cluster/elastic/link/meter.h"
 #include "cluster/elastic/link/socket.h"
 
 /* Connections of no member, such as those still in their handshake. Each may hold a frame. */
@@ -28,7 +30,8 @@ typedef struct Gate {
     Address bound;
 
     zmq_msg_t frame;
-    uint32_t connection_count;
+    Meter meters[LENDERS_MAX + STRANGERS_MAX]; /* One for each connection that is kept. */
+    uint32_t meter_count;
     double next_warning;
 } Gate;
 
@@ -38,6 +41,9 @@ void gate_close(Gate *gate);
 
 /* Sleeps until a message, a wake or the deadline, and then serves handshakes and the beacon. */
 void gate_wait(Gate *gate, Waker *waker, double deadline, uint32_t member_count);
+
+/* Hangs up on peers whose message does not end. */
+void gate_check_meters(Gate *gate);
 
 /* Lasts until the next. */
 typedef struct Arrival {

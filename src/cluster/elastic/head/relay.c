@@ -215,6 +215,8 @@ static void watch(Head *head, Member *member) {
 }
 
 static void tick(Head *head) {
+    gate_check_meters(&head->gate);
+
     for (Member *member = head->members; member < head->members + LENDERS_MAX; member++)
         if (member->is_present) watch(head, member);
     placing_tick(head);

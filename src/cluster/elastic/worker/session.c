@@ -1,6 +1,7 @@
 #include "cluster/elastic/worker/session.h"
 
 #include "base/os.h"
+#include "cluster/elastic/link/meter.h"
 #include "cluster/elastic/link/socket.h"
 
 #define FIRST_WORD_SECONDS 5
@@ -12,13 +13,15 @@
 #define RECONNECT_MILLISECONDS (3600 * 1000)
 
 #define WATCHED_EVENTS                                                                             \
-    (ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED)
+    (ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |             \
+     ZMQ_EVENT_DISCONNECTED)
 
 typedef struct Session {
     const SessionOptions *options;
     void *socket;
     void *watch;
     zmq_msg_t frame;
+    Meter meter;
 
     bool has_shaken_hands;
     bool was_shut_out;
@@ -106,6 +109,7 @@ static bool receive(Session *session, Error *why) {
     for (int i = 0; i < MESSAGES_PER_TURN && socket_receive(session->socket, &session->frame);
          i++) {
         session->silent_ticks = 0;
+        meter_reset(&session->meter);
         if (!take_frame(session, why)) return false;
     }
     return true;
@@ -119,9 +123,16 @@ static bool check_connection(Session *session, Error *why) {
             session->was_shut_out = !session->has_shaken_hands;
             return fail(why, "it closed the connection");
         }
-        session->has_shaken_hands = true;
+
+        if (event.kind == ZMQ_EVENT_CONNECTED)
+            session->meter.descriptor = event.value;
+        else
+            session->has_shaken_hands = true;
     }
-    return true;
+    if (!meter_has_tripped(&session->meter)) return true;
+
+    error_set(why, ERROR_FAILED, "the head broke the protocol: its message does not end");
+    return end_for_good(session, why);
 }
 
 static bool tick(Session *session, Error *why) {
@@ -166,7 +177,8 @@ static void say_farewell(Session *session, const Error *reason) {
 }
 
 SessionEnd session_run(const SessionOptions *options, Error *why) {
-    Session session = {.options = options, .patience_seconds = FIRST_WORD_SECONDS};
+    Session session = {
+        .options = options, .meter.descriptor = -1, .patience_seconds = FIRST_WORD_SECONDS};
     zmq.msg_init(&session.frame);
 
     if (connect_to_head(&session, why))
