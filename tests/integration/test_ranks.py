@@ -239,6 +239,22 @@ def write_wide_model(folder):
     return tiny_models.plain_writer(tiny_models.llama(**wide))(folder, False)
 
 
+def test_three_ranks_sum_long_steps_in_uneven_parts_to_the_bits_of_short_ones(tmp_path):
+    """A sum goes in pieces of 128 of this model's rows, and three does not divide one."""
+    model = write_wide_model(tmp_path)
+    case = {"prompt": [7 * i % 200 for i in range(300)], "greedy": []}
+
+    with Job(model, *SMALL, "--tp", 3, "--max-num-batched-tokens", 512) as job:
+        assert len(job.ranks()) == 3
+        in_one_step = score(job, case)
+    with Job(model, *SMALL, "--tp", 3, "--max-num-batched-tokens", 53) as job:
+        assert list(score(job, case)) == list(in_one_step)
+
+    with Server(model, *SMALL) as alone:
+        error = np.abs(in_one_step - score(alone, case))
+    assert error.max() < 0.1  # Inputs are rounded to BF16, which makes it about 0.03.
+
+
 def bytes_read(pid):
     return int(re.search(r"rchar: (\d+)", Path(f"/proc/{pid}/io").read_text()).group(1))
 

@@ -9,12 +9,13 @@
 #define MPI_PLUGIN_VARIABLE "SNUG_MPI_PLUGIN"
 
 /* Raise it with any change to the structs below. */
-#define TRANSPORT_VERSION 1
+#define TRANSPORT_VERSION 2
 
 typedef enum Channel {
     CHANNEL_STEPS,
     CHANNEL_RESULTS,
     CHANNEL_BEATS,
+    CHANNEL_SUMS,
 } Channel;
 
 /* A call in progress. Its buffers are MPI's until `is_done`. */
@@ -42,7 +43,6 @@ typedef struct Transport {
     void (*exchange)(Transfer *, const void *own, size_t bytes, void *all);
 
     /* Within the group. */
-    void (*sum)(Transfer *, float *values, size_t count);
     void (*gather)(Transfer *, const float *own, size_t count, float *all);
 
     bool (*is_done)(Transfer *);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/os.h"
+#include "cluster/ranks/sum.h"
 #include "cluster/ranks/watchdog.h"
 
 /* MPI's own waits spin. Ours do only at first, and then nap for a small part of the time so far. */
@@ -15,9 +16,6 @@
 #define NAP_SHARE 64
 #define BUSY_NAP_SECONDS_MAX 0.0002
 #define IDLE_NAP_SECONDS_MAX 0.005
-
-/* MPI takes a buffer as large as what it sums. */
-#define SUM_VALUES_MAX (256 * KIB / sizeof(float))
 
 #define FINISH_SECONDS_MAX 30
 
@@ -97,13 +95,7 @@ bool world_agree(World *world, bool succeeded, Error *err) {
 }
 
 static void all_reduce(Collective *group, float *values, size_t count) {
-    World *world = (World *)group;
-
-    for (size_t done = 0; done < count; done += SUM_VALUES_MAX) {
-        Transfer transfer;
-        world->transport->sum(&transfer, values + done, min_size(count - done, SUM_VALUES_MAX));
-        world_wait(world, &transfer);
-    }
+    group_sum((World *)group, values, count);
 }
 
 static void gather(Collective *group, const float *own, size_t count, float *all) {
@@ -116,6 +108,7 @@ static void gather(Collective *group, const float *own, size_t count, float *all
 
 void world_form_groups(World *world, uint32_t size) {
     world->transport->form_groups(size);
+    world->group_size = size;
     world->group = (Collective){all_reduce, gather};
 }
 

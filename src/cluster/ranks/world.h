@@ -13,6 +13,7 @@ typedef struct Watchdog Watchdog;
 /* Stays where it was joined. */
 typedef struct World {
     Collective group; /* After world_form_groups. */
+    uint32_t group_size;
     const Transport *transport;
     Launcher launcher;
     uint32_t rank;

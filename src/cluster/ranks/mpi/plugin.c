@@ -68,10 +68,6 @@ static void exchange(Transfer *transfer, const void *own, size_t bytes, void *al
                    begin(transfer));
 }
 
-static void sum(Transfer *transfer, float *values, size_t count) {
-    MPI_Iallreduce(MPI_IN_PLACE, values, as_int(count), MPI_FLOAT, MPI_SUM, group, begin(transfer));
-}
-
 static void gather(Transfer *transfer, const float *own, size_t count, float *all) {
     MPI_Igather(own, as_int(count), MPI_FLOAT, all, as_int(count), MPI_FLOAT, 0, group,
                 begin(transfer));
@@ -102,7 +98,6 @@ __attribute__((visibility("default"))) const Transport snug_mpi_plugin = {
     .receive = receive_bytes,
     .has_arrived = has_arrived,
     .exchange = exchange,
-    .sum = sum,
     .gather = gather,
     .is_done = is_done,
 };
