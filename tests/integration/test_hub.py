@@ -1,5 +1,7 @@
 """`snug plan` and `snug pull` on Hub names, against a mock Hub and the real huggingface_hub."""
 
+import contextlib
+import ctypes
 import json
 import os
 import resource
@@ -8,6 +10,7 @@ import signal
 import socket
 import ssl
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -67,6 +70,20 @@ def start_pull(hub):
         stderr=subprocess.PIPE,
         text=True,
     )
+
+
+def folder_pulled_by(process):
+    output, errors = process.communicate()
+    assert process.returncode == 0, errors
+    return output.strip()
+
+
+def watch_removals(folder):
+    """A file that tells of each name removed from the folder, and reads None until one is."""
+    libc, in_delete = ctypes.CDLL(None), 0x200
+    descriptor = libc.inotify_init1(os.O_NONBLOCK)
+    assert libc.inotify_add_watch(descriptor, os.fsencode(folder), in_delete) >= 0
+    return os.fdopen(descriptor, "rb", buffering=0)
 
 
 def tensor_bytes(files):
@@ -217,7 +234,7 @@ def test_a_branch_that_moves_during_a_pull_is_not_mixed_in(hub, single):
         assert held.paused.wait(30)
         hub.publish(NAME, single | {"tokenizer.json": b"newer"})
         held.resume.set()
-        assert files_in(process.communicate()[0].strip()) == single
+        assert files_in(folder_pulled_by(process)) == single
 
 
 def test_a_damaged_cached_file_is_named_and_deleting_it_helps(hub, single):
@@ -357,17 +374,35 @@ def test_a_killed_pull_leaves_a_usable_cache(hub, single, reference_goes_on):
         assert hub.downloads(WEIGHTS)[1].headers["Range"] == "bytes=500000-"
 
 
-def test_two_pulls_at_once_download_each_file_once(hub, single):
+def test_pulls_at_once_download_each_file_once(hub, single):
     held = hub.spoil(WEIGHTS, pause_after=500_000)
-    with start_pull(hub) as first:
+    with contextlib.ExitStack() as stack:
+        first = stack.enter_context(start_pull(hub))
         assert held.paused.wait(30)
-        with start_pull(hub) as second:
-            assert any("waiting for another download" in line for line in second.stderr)
-            held.resume.set()
-            folders = {process.communicate()[0].strip() for process in (first, second)}
+        others = [stack.enter_context(start_pull(hub)) for _ in range(3)]
+        for other in others:
+            assert any("waiting for another download" in line for line in other.stderr)
+        held.resume.set()
+        folders = {folder_pulled_by(process) for process in (first, *others)}
 
     assert [files_in(folder) for folder in folders] == [single]
     assert len(hub.downloads(WEIGHTS)) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="watches with inotify")
+def test_a_file_that_another_pull_may_be_opening_never_goes_missing(hub, single):
+    hub.lacks = HUB_HEADERS  # Without commits, a changed file keeps its place in the snapshot.
+    folder = pull(hub)
+    changed = single | {"config.json": single["config.json"] + b"\n"}
+    hub.publish(NAME, changed)
+
+    with watch_removals(folder) as removals:
+        assert pull(hub) == folder
+        assert removals.read(4096) is None
+        assert files_in(folder) == changed
+
+        (folder / "config.json").unlink()
+        assert b"config.json" in removals.read(4096)
 
 
 def test_the_lock_of_huggingface_hub_is_respected(hub, single):
@@ -378,7 +413,7 @@ def test_the_lock_of_huggingface_hub_is_respected(hub, single):
         process = start_pull(hub)
         assert any("waiting for another download" in line for line in process.stderr)
         assert not hub.downloads(WEIGHTS)
-    assert files_in(process.communicate()[0].strip()) == single
+    assert files_in(folder_pulled_by(process)) == single
 
 
 def test_the_disk_is_checked_before_any_download(hub):

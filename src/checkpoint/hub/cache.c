@@ -115,6 +115,33 @@ static bool links_to(const char *link, Text target) {
     return length >= 0 && text_equals((Text){found.text, (size_t)length}, target);
 }
 
+/* On a disk without links the blob itself moves in, as with huggingface_hub. `errno` says why
+ * no link could be made. */
+static bool move_blob_in(const Cache *cache, const Digest *blob, const Path *link, Error *err) {
+    if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS)
+        return fail_to_write(link->text, err);
+
+    Path path;
+    if (!cache_blob_path(cache, blob, &path, err)) return false;
+    if (rename(path.text, link->text) == 0) return true;
+
+    bool was_moved_by_another = errno == ENOENT && file_exists(link->text);
+    return was_moved_by_another || fail_to_write(link->text, err);
+}
+
+/* In one step, so that a reader never finds the name missing. */
+static bool replace_link(const Cache *cache, const Digest *blob, const char *target,
+                         const Path *link, Error *err) {
+    Path draft;
+    if (!path_format(&draft, err, "%s/link-%016" PRIx64, cache->folder.text, os_random()))
+        return false;
+    if (symlink(target, draft.text) != 0) return move_blob_in(cache, blob, link, err);
+
+    bool done = rename(draft.text, link->text) == 0 || fail_to_write(link->text, err);
+    if (!done) unlink(draft.text);
+    return done;
+}
+
 bool cache_link_file(const Cache *cache, const Digest *commit, const char *file, const Digest *blob,
                      Error *err) {
     Path link;
@@ -128,17 +155,12 @@ bool cache_link_file(const Cache *cache, const Digest *commit, const char *file,
         if (*c == '/') buffer_add_string(&target, "../");
     buffer_format(&target, "../../blobs/%s", blob->text);
 
-    if (links_to(link.text, buffer_text(&target))) return true;
+    if (symlink(target.data, link.text) == 0) return true;
+    if (errno != EEXIST) return move_blob_in(cache, blob, &link, err);
 
-    unlink(link.text);
-    if (symlink(target.data, link.text) == 0 || errno == EEXIST) return true;
-    if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS)
-        return fail_to_write(link.text, err);
-
-    /* On a disk without links the blob itself moves in, as with huggingface_hub. */
-    Path path;
-    return cache_blob_path(cache, blob, &path, err) &&
-           (rename(path.text, link.text) == 0 || fail_to_write(link.text, err));
+    /* Another pull may have made this link a moment ago, and be about to open it. */
+    return links_to(link.text, buffer_text(&target)) ||
+           replace_link(cache, blob, target.data, &link, err);
 }
 
 void cache_unlink_file(const Cache *cache, const Digest *commit, const char *file) {
