@@ -38,6 +38,7 @@ typedef struct Tile {
     /* Panels to fetch meanwhile, moving on by `prefetch_step` bytes for each pair of depths. */
     const uint8_t *prefetch;
     size_t prefetch_step;
+    bool fetches_near; /* Into L1, as a stream's are, and not L2. */
 } Tile;
 
 typedef struct Multiplier {

@@ -5,6 +5,11 @@
 /* A few rows use weights as fast as memory gives them, and do best fetching just ahead. */
 #define STREAMING_LEAD (1 * KIB)
 
+/* A batch of streams still waits on memory. It takes this much of a panel at a time, so that the
+ * piece and the next, which is being fetched, stay in L1 for all of its tiles. */
+#define PIECE_BYTES (8 * KIB)
+#define PIECE_ROWS_MAX 16
+
 void multiply_group(const Multiplier *multiplier, const Tile *whole, const uint8_t *next) {
     Tile tile = *whole;
     tile.prefetch = next;
@@ -101,6 +106,35 @@ static void multiply_quantized(const Product *product, Tile whole, const uint8_t
     }
 }
 
+/* The sums run on from piece to piece, so they have the bits of a product in one go. */
+static void multiply_in_pieces(const Multiplier *multiplier, DType dtype, const Tile *whole,
+                               const uint8_t *next) {
+    _Alignas(CACHE_LINE) float sums[PIECE_ROWS_MAX][GROUP_WIDTH];
+    uint32_t piece_depth = (uint32_t)(PIECE_BYTES / PANEL_WIDTH / dtype_bytes(dtype));
+
+    Tile piece = *whole;
+    piece.output = sums[0];
+    piece.output_stride = GROUP_WIDTH;
+    piece.accumulates = false;
+    piece.fetches_near = true;
+
+    for (uint32_t left = whole->depth; left > 0; left -= piece.depth) {
+        piece.depth = min_u32(piece_depth, left);
+        const uint8_t *following = left > piece.depth ? piece.panels + PIECE_BYTES : next;
+        multiply_group(multiplier, &piece, following);
+
+        piece.panels = following;
+        piece.input = (const uint8_t *)piece.input + piece.depth * dtype_bytes(multiplier->input);
+        piece.continues = true;
+    }
+
+    for (size_t row = 0; row < whole->rows; row++) {
+        float *out = whole->output + row * whole->output_stride;
+        for (size_t i = 0; i < GROUP_WIDTH; i++)
+            out[i] = whole->accumulates ? out[i] + sums[row][i] : sums[row][i];
+    }
+}
+
 static void multiply_panels(const Product *product, uint32_t group, Tile whole, bool fetches_next) {
     Tensor matrix = *product->matrix;
     whole.panel_stride = matrix_panel_format(matrix).bytes;
@@ -112,10 +146,16 @@ static void multiply_panels(const Product *product, uint32_t group, Tile whole, 
     bool moves_on = fetches_next && group + 1 < matrix_group_count(matrix);
     const uint8_t *next = moves_on ? whole.panels + group_bytes : whole.panels;
 
-    if (matrix.encoding == ENCODING_PLAIN)
-        multiply_group(&product->kernels->multipliers[matrix.dtype], &whole, next);
-    else
+    if (matrix.encoding != ENCODING_PLAIN) {
         multiply_quantized(product, whole, next);
+        return;
+    }
+
+    const Multiplier *multiplier = &product->kernels->multipliers[matrix.dtype];
+    if (whole.rows > multiplier->rows_max && whole.rows <= PIECE_ROWS_MAX)
+        multiply_in_pieces(multiplier, matrix.dtype, &whole, next);
+    else
+        multiply_group(multiplier, &whole, next);
 }
 
 void product_multiply(const Product *product, uint32_t group, const Tile *whole,

@@ -13,6 +13,7 @@
 #define SEQUENCES 3
 #define SEQUENCE_ROWS (ROWS_MAX / SEQUENCES)
 #define INPUTS_MAX 80
+#define DEEP_INPUTS_MAX 800
 #define OUTPUTS_MAX 100
 
 typedef struct Rig {
@@ -33,7 +34,7 @@ static void rig_open(Rig *rig, const Kernels *kernels, uint32_t threads, uint64_
     rig->ops->take_workspace(
         rig->backend, &rig->arena,
         &(OpBounds){
-            .rows = ROWS_MAX, .spans = SEQUENCES, .linear_inputs = INPUTS_MAX, .head_dim = 64});
+            .rows = ROWS_MAX, .spans = SEQUENCES, .linear_inputs = DEEP_INPUTS_MAX, .head_dim = 64});
 
     Error err;
     assert_ok(thread_pool_start(rig->cpu.host.pool, &err), err);
@@ -114,6 +115,46 @@ TEST(linears_are_right_and_the_same_in_any_batch) {
         rig_open(&rig, kernels_supported(level), 3, 10);
 
         for (uint32_t i = 0; i < 18; i++) check_linear(&rig, (DType)(i % 3), i % 2);
+        rig_close(&rig);
+    }
+}
+
+static void check_deep_linear(Rig *rig, DType dtype, uint32_t rows, uint32_t inputs) {
+    static float stored[GROUP_WIDTH * DEEP_INPUTS_MAX];
+    for (size_t i = 0; i < COUNT(stored); i++)
+        store_narrow(dtype, stored, i, random_narrow(&rig->seed));
+
+    MatrixSpec spec = {.dtype = dtype, .rows = GROUP_WIDTH, .columns = inputs};
+    Linear linear = {.weight = rig->ops->take_matrix(&rig->arena, spec)};
+    rig->ops->write_matrix(rig->backend, linear.weight, 0, GROUP_WIDTH, dtype, stored);
+
+    /* Thirds, so that sums are rounded and their order shows. */
+    Tensor in = random_rows(rig, rows, inputs);
+    for (size_t row = 0; row < rows; row++)
+        for (size_t i = 0; i < inputs; i++) row_at(in, row)[i] /= 3;
+
+    Tensor together = random_rows(rig, rows, GROUP_WIDTH);
+    Tensor alone = random_rows(rig, rows, GROUP_WIDTH);
+    rig->ops->linear(rig->backend, together, in, NULL, &linear);
+    rig->ops->linear_add(rig->backend, together, in, &linear);
+
+    for (uint32_t row = 0; row < rows; row++) {
+        Tensor out = rows_from(alone, row, 1);
+        rig->ops->linear(rig->backend, out, rows_from(in, row, 1), NULL, &linear);
+        rig->ops->linear_add(rig->backend, out, rows_from(in, row, 1), &linear);
+    }
+    assert_same_bits(together, alone);
+}
+
+TEST(a_deep_linear_taken_in_pieces_gives_the_same_bits) {
+    const uint32_t depths[] = {256, 257, 512, DEEP_INPUTS_MAX - 1};
+
+    for (size_t level = 0; kernels_supported(level); level++) {
+        Rig rig;
+        rig_open(&rig, kernels_supported(level), 1, 11);
+
+        for (uint32_t i = 0; i < 3 * COUNT(depths); i++)
+            check_deep_linear(&rig, (DType)(i % 3), 6 + i, depths[i % COUNT(depths)]);
         rig_close(&rig);
     }
 }
@@ -335,6 +376,7 @@ TEST(short_and_long_spans_in_one_step_give_the_same_bits) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linears_are_right_and_the_same_in_any_batch),
+        cmocka_unit_test(a_deep_linear_taken_in_pieces_gives_the_same_bits),
         cmocka_unit_test(attention_is_right_and_the_same_in_any_chunks),
         cmocka_unit_test(long_contexts_are_right_and_the_same_split_or_not),
         cmocka_unit_test(short_and_long_spans_in_one_step_give_the_same_bits),

@@ -9,9 +9,9 @@ SPECIALISED void fetch_near(const uint8_t *line) {
     __builtin_prefetch(line, 0, 3);
 }
 
-/* Into L1 for a few rows, which are about to use it, and else into L2. */
-SPECIALISED void fetch(const uint8_t *line, size_t rows) {
-    if (rows <= TILE_STREAMING_ROWS)
+/* Into L1 if it is about to be used, and else into L2. */
+SPECIALISED void fetch(const uint8_t *line, bool is_near) {
+    if (is_near)
         fetch_near(line);
     else
         __builtin_prefetch(line, 0, 2);

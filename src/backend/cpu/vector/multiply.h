@@ -86,6 +86,7 @@ SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_pa
     const uint8_t *first_pair = tile.panels + first_panel * tile.panel_stride;
     const uint8_t *pair = first_pair;
     const uint8_t *prefetch = tile.prefetch + first_panel * tile.panel_stride;
+    bool fetches_near = block.rows <= TILE_STREAMING_ROWS || tile.fetches_near;
 
     Sums sums;
     if (tile.continues) {
@@ -105,7 +106,7 @@ SPECIALISED void multiply_block(const Tile *shared, Block block, size_t first_pa
 
         for (; k < end; k += 2) {
             UNROLLED for (size_t p = 0; p < block.panels; p++)
-                fetch(prefetch + p * tile.panel_stride, block.rows);
+                fetch(prefetch + p * tile.panel_stride, fetches_near);
 
             add_pair(sums, &tile, block, pair, k);
             pair += panel_bytes(block.dtype, 2);
