@@ -88,6 +88,10 @@ typedef struct BackendOps {
     void (*write_rows)(Backend *backend, Tensor rows, const float *values);
     const float *(*read_row)(Backend *backend, Tensor rows, uint32_t row);
 
+    /* For exchanges: rows that are on the host, and the padding between them, as `count` floats to
+     * change in place. NULL elsewhere. */
+    float *(*open_rows)(Tensor rows, size_t *count);
+
     /* Ends a step: until then, ops may only have been recorded. NULL where each runs at once. */
     void (*finish)(Backend *backend);
 

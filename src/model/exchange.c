@@ -47,7 +47,18 @@ void exchange_embed(const Model *model, Tensor hidden, const Batch *batch) {
 }
 
 void exchange_sum(const Model *model, Tensor hidden) {
-    model->backend->ops->read_rows(model->backend, hidden, model->exchanged);
+    const BackendOps *ops = model->backend->ops;
+    Collective *collective = model->collective;
+
+    /* A group's ranks are all CPUs or all GPUs, so they agree on the padding. */
+    if (ops->open_rows && collective) {
+        size_t count;
+        float *values = ops->open_rows(hidden, &count);
+        collective->all_reduce(collective, values, count);
+        return;
+    }
+
+    ops->read_rows(model->backend, hidden, model->exchanged);
     sum_into(model, hidden);
 }
 

@@ -189,7 +189,8 @@ def test_a_rank_reads_its_own_experts_and_a_whole_kv_head(tmp_path):
 
 
 def test_ranks_sum_a_row_twice_in_a_layer_and_once_for_the_embedding(tiny):
-    assert run(tiny(), 2).summed == [len(TOKENS) * 72 * (2 * 3 + 1)] * 2
+    width, padded_width = 72, 112  # In a layer, the CPU's rows are summed where they lie.
+    assert run(tiny(), 2).summed == [len(TOKENS) * (padded_width * 2 * 3 + width)] * 2
 
 
 def test_the_plan_counts_each_ranks_own_share(tmp_path):

@@ -89,6 +89,11 @@ static const float *read_row(Backend *backend, Tensor rows, uint32_t row) {
     return row_at(rows, row);
 }
 
+static float *open_rows(Tensor rows, size_t *count) {
+    *count = rows.rows * row_stride(rows.columns);
+    return rows.data;
+}
+
 static const BackendOps cpu_ops = {
     .take_matrix = cpu_take_matrix,
     .take_vector = take_vector,
@@ -112,6 +117,7 @@ static const BackendOps cpu_ops = {
     .read_rows = read_rows,
     .write_rows = write_rows,
     .read_row = read_row,
+    .open_rows = open_rows,
     .experts = &cpu_experts_ops,
     .latent = &cpu_latent_ops,
     .delta_net = &cpu_delta_net_ops,

@@ -62,10 +62,10 @@ static void sum_piece(World *world, Run piece) {
 
     trade(world, parts, terms);
 
-    float *first = own == 0 ? own_part.values : inbox;
+    /* The running total moves into this rank's part on reaching it, as a + b is b + a. */
     for (size_t member = 1; member < size; member++)
-        add_to(first, terms[member].values, own_part.count);
-    if (own > 0) memcpy(own_part.values, first, own_part.count * sizeof(float));
+        add_to(member < own ? inbox : own_part.values, member == own ? inbox : terms[member].values,
+               own_part.count);
 
     trade(world, totals, parts);
 }

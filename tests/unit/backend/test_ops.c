@@ -31,10 +31,11 @@ static void rig_open(Rig *rig, const Kernels *kernels, uint32_t threads, uint64_
     rig->cpu = cpu_backend((Host){thread_pool_layout(&rig->arena, threads), threads, kernels});
     rig->backend = &rig->cpu.backend;
     rig->ops = rig->backend->ops;
-    rig->ops->take_workspace(
-        rig->backend, &rig->arena,
-        &(OpBounds){
-            .rows = ROWS_MAX, .spans = SEQUENCES, .linear_inputs = DEEP_INPUTS_MAX, .head_dim = 64});
+    rig->ops->take_workspace(rig->backend, &rig->arena,
+                             &(OpBounds){.rows = ROWS_MAX,
+                                         .spans = SEQUENCES,
+                                         .linear_inputs = DEEP_INPUTS_MAX,
+                                         .head_dim = 64});
 
     Error err;
     assert_ok(thread_pool_start(rig->cpu.host.pool, &err), err);
