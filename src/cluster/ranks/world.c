@@ -12,7 +12,7 @@
 #include "cluster/ranks/watchdog.h"
 
 /* MPI's own waits spin. Ours do only at first, and then nap for a small part of the time so far. */
-#define SPIN_SECONDS 0.002
+#define SPIN_SECONDS 0.02
 #define NAP_SHARE 64
 #define BUSY_NAP_SECONDS_MAX 0.0002
 #define IDLE_NAP_SECONDS_MAX 0.005
