@@ -58,6 +58,9 @@ def complete_cache(hub, files, turn):
 
 def traced(hub, trace, *options):
     """`snug run` starts as `snug serve` does, and then ends by itself."""
+    if subprocess.run(["strace", "true"], capture_output=True).returncode:
+        pytest.skip("cannot trace a process")
+
     command = ["strace", "-o", trace, "-y", "-e", f"trace={WRITING_CALLS}", *options]
     return subprocess.run(
         [*command, SNUG, "run", NAME, "Hi", "--max-tokens", "1", "--max-model-len", "64"],
@@ -70,8 +73,6 @@ def traced(hub, trace, *options):
 
 def steps_of_a_start(hub, trace):
     """Each call that may change the cache, as its name and its number among those of that name."""
-    if subprocess.run(["strace", "true"], capture_output=True).returncode:
-        pytest.skip("cannot trace a process")
     assert traced(hub, trace).returncode == 0
     shutil.rmtree(hub.home)
 
@@ -108,6 +109,33 @@ def test_a_fault_at_any_step_leaves_a_usable_cache(hub, files, fault, tmp_path):
     # A start can do without a few of its writes. The count of the others varies with the network.
     expected = -signal.SIGKILL if fault == "signal=KILL" else 1
     assert statuses.most_common(1)[0][0] == expected and set(statuses) <= {0, expected}
+
+
+def test_a_disk_without_links_holds_the_files_themselves(hub, files, tmp_path):
+    hub.lacks = HUB_HEADERS  # Without commits, a changed file keeps its place in the snapshot.
+    changed = files | {"config.json": files["config.json"] + b"\n"}
+
+    for published in (files, changed):
+        hub.publish(NAME, published)
+        result = traced(hub, tmp_path / "trace", "-e", "inject=/^symlink:error=EPERM")
+
+        assert result.returncode == 0, result.stderr
+        assert not any(path.is_symlink() for path in hub.cache.rglob("*"))
+        assert files_in(pull(hub, HF_HUB_OFFLINE="1")) == published
+
+
+def test_a_link_that_cannot_be_replaced_keeps_the_old_file(hub, files, tmp_path):
+    hub.lacks = HUB_HEADERS
+    folder = pull(hub)
+    changed = files | {"config.json": files["config.json"] + b"\n"}
+    hub.publish(NAME, changed)
+
+    # The first rename completes the new blob.
+    result = traced(hub, tmp_path / "trace", "-e", "inject=/^rename:error=ENOSPC:when=2")
+
+    assert result.returncode == 1 and str(folder / "config.json") in result.stderr
+    assert files_in(folder) == files and not list(hub.cache.glob("*/link-*"))
+    assert files_in(pull(hub)) == changed
 
 
 def test_a_server_killed_with_the_memory_lock_does_not_hold_up_the_next(tiny, tmp_path):
