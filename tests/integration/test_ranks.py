@@ -240,7 +240,7 @@ def write_wide_model(folder):
 
 
 def test_three_ranks_sum_long_steps_in_uneven_parts_to_the_bits_of_short_ones(tmp_path):
-    """A sum goes in pieces of 128 of this model's rows, and three does not divide one."""
+    """A sum goes in pieces of 65,536 values, and three does not divide one."""
     model = write_wide_model(tmp_path)
     case = {"prompt": [7 * i % 200 for i in range(300)], "greedy": []}
 

@@ -6,7 +6,7 @@
 #define STREAMING_LEAD (1 * KIB)
 
 /* A batch of streams still waits on memory. It takes this much of a panel at a time, so that the
- * piece and the next, which is being fetched, stay in L1 for all of its tiles. */
+ * piece and the next, which is being fetched, stay in an L1 of 48 KiB for all of its tiles. */
 #define PIECE_BYTES (8 * KIB)
 #define PIECE_ROWS_MAX 16
 

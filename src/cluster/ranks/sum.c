@@ -37,7 +37,7 @@ static void trade(World *world, const Run *outgoing, const Run *incoming) {
                         outgoing[member].count * sizeof(float), rank, CHANNEL_SUMS);
     }
 
-    for (size_t i = 0; i < count; i++) world_wait(world, &transfers[i]);
+    for (size_t i = 0; i < count; i++) world_wait_for_group(world, &transfers[i]);
 }
 
 static void add_to(float *restrict totals, const float *restrict terms, size_t count) {

@@ -12,27 +12,40 @@
 #include "cluster/ranks/watchdog.h"
 
 /* MPI's own waits spin. Ours do only at first, and then nap for a small part of the time so far. */
-#define SPIN_SECONDS 0.02
 #define NAP_SHARE 64
-#define BUSY_NAP_SECONDS_MAX 0.0002
-#define IDLE_NAP_SECONDS_MAX 0.005
+
+typedef struct Patience {
+    double spin_seconds;
+    double nap_seconds_max;
+} Patience;
+
+/* A group waits twice in each layer, where late wakes would add up. A stage that waits for another
+ * soon sleeps, as the two may share a CPU quota. */
+static const Patience WITHIN_GROUP = {0.02, 0.0002};
+static const Patience BETWEEN_STAGES = {0.002, 0.0002};
+static const Patience IDLE = {0.002, 0.005};
 
 #define FINISH_SECONDS_MAX 30
 
-static void pause_since(double start, double nap_seconds_max) {
+static void pause_since(double start, Patience patience) {
     double waited = os_seconds() - start;
-    if (waited < SPIN_SECONDS) {
+    if (waited < patience.spin_seconds) {
         sched_yield();
         return;
     }
 
-    double seconds = fmin(waited / NAP_SHARE, nap_seconds_max);
+    double seconds = fmin(waited / NAP_SHARE, patience.nap_seconds_max);
     nanosleep(&(struct timespec){.tv_nsec = (long)(seconds * 1e9)}, NULL);
 }
 
 void world_wait(World *world, Transfer *transfer) {
     for (double start = os_seconds(); !world->transport->is_done(transfer);)
-        pause_since(start, BUSY_NAP_SECONDS_MAX);
+        pause_since(start, BETWEEN_STAGES);
+}
+
+void world_wait_for_group(World *world, Transfer *transfer) {
+    for (double start = os_seconds(); !world->transport->is_done(transfer);)
+        pause_since(start, WITHIN_GROUP);
 }
 
 void world_send(World *world, Text message, uint32_t to, Channel channel) {
@@ -44,7 +57,7 @@ void world_send(World *world, Text message, uint32_t to, Channel channel) {
 /* A large message moves only while both ends are awake, so long naps end before it starts. */
 Text world_receive(World *world, char *storage, size_t capacity, uint32_t from, Channel channel) {
     for (double start = os_seconds(); !world->transport->has_arrived(from, channel);)
-        pause_since(start, IDLE_NAP_SECONDS_MAX);
+        pause_since(start, IDLE);
 
     Transfer transfer;
     world->transport->receive(&transfer, storage, capacity, from, channel);
@@ -57,7 +70,7 @@ void world_exchange(World *world, const void *own, size_t bytes, void *all) {
     world->transport->exchange(&transfer, own, bytes, all);
 
     for (double start = os_seconds(); !world->transport->is_done(&transfer);)
-        pause_since(start, IDLE_NAP_SECONDS_MAX);
+        pause_since(start, IDLE);
 }
 
 typedef struct Verdict {
@@ -103,7 +116,7 @@ static void gather(Collective *group, const float *own, size_t count, float *all
 
     Transfer transfer;
     world->transport->gather(&transfer, own, count, all);
-    world_wait(world, &transfer);
+    world_wait_for_group(world, &transfer);
 }
 
 void world_form_groups(World *world, uint32_t size) {

@@ -49,4 +49,7 @@ Text world_receive(World *world, char *storage, size_t capacity, uint32_t from, 
 /* For a transfer that ends within a step. */
 void world_wait(World *world, Transfer *transfer);
 
+/* The same inside a layer, where the wait is mostly short. */
+void world_wait_for_group(World *world, Transfer *transfer);
+
 #endif
