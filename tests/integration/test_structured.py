@@ -9,12 +9,23 @@ from test_same_answer import OVERSUBSCRIBED, answers, check_any_company
 # Left alone, random weights would hardly ever close a string or a list.
 CLOSING = {ord('"'): 4, ord("]"): 4, ord("}"): 3, ord(" "): -3, ord("\t"): -3}
 
+# Nor would they write the marks that these formats need before their string may close.
+FORMAT_MARKS = {"email": {ord("@"): 4, ord("."): 2}, "uri": {ord(":"): 5}}
+
+
+def closing_bias(schema):
+    bias = dict(CLOSING)
+    for name, marks in FORMAT_MARKS.items():
+        if f'"format": "{name}"' in json.dumps(schema):
+            bias |= marks
+    return bias
+
 
 def request(schema, seed, **settings):
     return {
         "prompt": [65 + (seed + i) % 26 * (i > 40) for i in range(100)],
         "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}},
-        "logit_bias": CLOSING,
+        "logit_bias": closing_bias(schema),
         "seed": seed,
         "max_tokens": 340,
         "temperature": 1,
