@@ -118,7 +118,8 @@ static void multiply_in_pieces(const Multiplier *multiplier, DType dtype, const 
     piece.accumulates = false;
     piece.fetches_near = true;
 
-    for (uint32_t left = whole->depth; left > 0; left -= piece.depth) {
+    uint32_t left = whole->depth;
+    do {
         piece.depth = min_u32(piece_depth, left);
         const uint8_t *following = left > piece.depth ? piece.panels + PIECE_BYTES : next;
         multiply_group(multiplier, &piece, following);
@@ -126,7 +127,8 @@ static void multiply_in_pieces(const Multiplier *multiplier, DType dtype, const 
         piece.panels = following;
         piece.input = (const uint8_t *)piece.input + piece.depth * dtype_bytes(multiplier->input);
         piece.continues = true;
-    }
+        left -= piece.depth;
+    } while (left > 0);
 
     for (size_t row = 0; row < whole->rows; row++) {
         float *out = whole->output + row * whole->output_stride;
